@@ -1,0 +1,1 @@
+"""Bayesian response-time modelling on Stan."""
