@@ -1,0 +1,230 @@
+"""`Trials`: a checked table of trials, in the form that every model takes."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from rtstan.arrays import Bools, Floats, Ints
+from rtstan.errors import InputError, suggest
+
+Kind = Literal["choice", "accuracy", "response", "simple"]
+Unit = Literal["s", "ms"]
+
+PER_SECOND = {"s": 1.0, "ms": 1000.0}
+SET_ASIDE_COLUMNS = ["file", "row", "reason"]
+
+_ARRAYS = ("subject", "rt", "response", "correct_response", "trial", "session", "deadline")
+_TUPLES = ("subjects", "accumulators", "truncated", "notes")
+_SCALARS = ("kind", "unit", "nogo", "arguments", "sources", "trial_is_ambiguous")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Trials:
+    """The trials to be fitted, sorted by subject and otherwise in the order of the file.
+
+    Make one with `read_trials`. Every array has one entry per row of `table`.
+
+    Attributes
+    ----------
+    table
+        The fitted rows, with the user's own columns.
+    subject, subjects
+        Each row's index into the subjects' labels, and those labels.
+    rt
+        Seconds, rounded to 1 µs; NaN where there was no response.
+    accumulators, response, correct_response
+        The accumulators' labels; the index of the one chosen (-1 for no response); and the index
+        of the right one (None where no response is right).
+    kind
+        What is known of each response: "choice" (which was given and which was right),
+        "accuracy" (only whether it was right), "response" (only which was given) or "simple".
+    trial, session
+        The declared trial numbers, or else positions from 1; the declared sessions' labels.
+    unit
+        The unit of the user's RTs, in which results are reported.
+    deadline, truncated, nogo
+        Each row's deadline and the bounds of earlier trimming, in seconds; the index of the
+        accumulator whose win is unseen.
+    set_aside
+        The file, row and reason of every row that was not kept.
+    arguments, notes
+        The arguments of `read_trials`, and what the reader inferred or changed.
+    sources
+        The columns that "rt", "response", "correct" and "correct_response" were read from.
+    trial_is_ambiguous
+        Whether an undeclared column named `trial` differs from the position.
+    """
+
+    table: pd.DataFrame
+    subject: Ints
+    subjects: tuple[str, ...]
+    rt: Floats
+    accumulators: tuple[str, ...]
+    response: Ints
+    correct_response: Ints | None
+    kind: Kind
+    trial: NDArray[Any]
+    unit: Unit
+    session: NDArray[Any] | None = None
+    deadline: Floats | None = None
+    truncated: tuple[float, float] | None = None
+    nogo: int | None = None
+    set_aside: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SET_ASIDE_COLUMNS))
+    arguments: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    trial_is_ambiguous: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rt)
+
+    def __repr__(self) -> str:
+        return f"<Trials: {len(self):,} from {self.n_subjects:,} subjects, in {self.unit}>"
+
+    def __str__(self) -> str:
+        from rtstan.trials.overview import account  # which imports this module
+
+        return account(self)
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.subjects)
+
+    @property
+    def per_second(self) -> float:
+        """How many of the data's unit make a second."""
+        return PER_SECOND[self.unit]
+
+    @property
+    def correct(self) -> Bools | None:
+        """Whether each trial was right. No response is right only on a no-go trial."""
+        if self.correct_response is None:
+            return None
+        return self._chosen() == self.correct_response
+
+    @property
+    def omitted(self) -> Bools:
+        """Whether each trial had no response, leaving out those rightly withheld."""
+        silent = self.response < 0
+        return silent if self.correct is None else silent & ~self.correct
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name that `predictors` knows."""
+        declared = ["subject", "trial"] + ([] if self.session is None else ["session"])
+        return tuple(dict.fromkeys([*self.table.columns, *declared]))
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """The columns that RT, response and correctness were read from."""
+        read = [
+            name for role in ("rt", "response", "correct") for name in self.sources.get(role, [])
+        ]
+        return tuple(dict.fromkeys(read))
+
+    def predictors(self, names: Iterable[str]) -> pd.DataFrame:
+        """The named columns, with `subject`, `trial` and `session` as the reader took them."""
+        wanted = [names] if isinstance(names, str) else names
+        return pd.DataFrame({name: self._predictor(name) for name in wanted}, self.table.index)
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The trials picked by a mask or by indices, still sorted by subject and not renumbered."""
+        picked = np.asarray(rows)
+        index = np.arange(len(self))[picked if picked.size else []]
+        index = index[np.argsort(self.subject[index], kind="stable")]
+        arrays = {name: values[index] for name, values in self._arrays().items()}
+        present, arrays["subject"] = np.unique(arrays["subject"], return_inverse=True)
+        changes: dict[str, Any] = {
+            "table": self.table.iloc[index].reset_index(drop=True),
+            "subjects": tuple(self.subjects[code] for code in present),
+        }
+        return dataclasses.replace(self, **changes | arrays)
+
+    def with_outcomes(self, rt: ArrayLike, response: ArrayLike) -> Self:
+        """The same design with other outcomes: seconds and accumulators, or NaN and -1.
+
+        Outcome columns that were named directly are rewritten. Those that an expression read
+        cannot be, so they are blanked.
+        """
+        seconds = np.round(np.asarray(rt, dtype=np.float64), 6)
+        chosen = np.array(response, dtype=np.int64)
+        if seconds.shape != (len(self),) or chosen.shape != (len(self),):
+            raise InputError(f"Give one RT and one response for each of the {len(self):,} trials.")
+        if ((chosen < -1) | (chosen >= len(self.accumulators))).any():
+            raise InputError(f"A response is -1 or an index into {self.accumulators}.")
+        if (np.isnan(seconds) != (chosen < 0)).any():
+            raise InputError("A trial with no response has both an RT of NaN and a response of -1.")
+        new = dataclasses.replace(self, rt=seconds, response=chosen)
+        return dataclasses.replace(new, table=new._table_with_own_outcomes())
+
+    def to_tables(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+        """Plain tables and JSON-able attributes, from which `from_tables` rebuilds the trials."""
+        tables = {
+            "table": self.table,
+            "arrays": pd.DataFrame(self._arrays()),
+            "set_aside": self.set_aside,
+        }
+        attributes = {name: getattr(self, name) for name in _SCALARS}
+        attributes |= {name: list(getattr(self, name) or ()) for name in _TUPLES}
+        attributes["truncated"] = [x if np.isfinite(x) else None for x in self.truncated or ()]
+        return tables, attributes
+
+    @classmethod
+    def from_tables(cls, tables: dict[str, pd.DataFrame], attributes: dict[str, Any]) -> Self:
+        """The inverse of `to_tables`."""
+        arrays = tables["arrays"]
+        fields: dict[str, Any] = {
+            name: arrays[name].to_numpy() if name in arrays else None for name in _ARRAYS
+        }
+        fields |= {name: attributes[name] for name in _SCALARS}
+        fields |= {name: tuple(attributes[name]) for name in _TUPLES}
+        fields["truncated"] = tuple(np.inf if x is None else x for x in fields["truncated"]) or None
+        return cls(table=tables["table"], set_aside=tables["set_aside"], **fields)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+
+    def _chosen(self) -> Ints:
+        """The responses, with no response counted as the no-go accumulator's where there is one."""
+        if self.nogo is None:
+            return self.response
+        return np.where(self.response < 0, self.nogo, self.response)
+
+    def _predictor(self, name: str) -> Any:
+        if name == "subject":
+            return np.array(self.subjects, dtype=object)[self.subject]
+        if name == "trial":
+            if self.trial_is_ambiguous:
+                raise InputError(
+                    "'trial' could mean two things: the data have a column 'trial' that differs "
+                    "from each trial's position in its subject's sequence. For the column, declare "
+                    "it with trial='trial' (--trial trial), adding session= (--session) if it "
+                    "restarts. For the position, rename or remove that column."
+                )
+            return self.trial
+        if name == "session" and self.session is not None:
+            return self.session
+        if name not in self.table:
+            raise InputError(f"There is no column {name!r}. {suggest(name, self.names)}")
+        return self.table[name]
+
+    def _table_with_own_outcomes(self) -> pd.DataFrame:
+        labels = pd.Series(np.array([*self.accumulators, np.nan], dtype=object)[self.response])
+        fresh: dict[str, Any] = {"rt": np.round(self.rt * self.per_second, 6), "response": labels}
+        if self.correct is not None:
+            fresh["correct"] = self.correct.astype(np.int64)
+        table = self.table.copy()
+        for name in self.outcome_columns:
+            table[name] = np.nan
+        for role, values in fresh.items():
+            name = self.arguments.get(role)
+            if name in self.outcome_columns:
+                table[name] = values
+                if role == "response" and pd.api.types.is_numeric_dtype(self.table[name]):
+                    table[name] = pd.to_numeric(values, errors="coerce")
+        return table
