@@ -1,0 +1,1 @@
+"""The only code that knows CmdStan: getting it, compiling with it and running its programs."""
