@@ -1,0 +1,287 @@
+"""`Design`: the formulas of a race model, turned into matrices."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rtstan.arrays import Floats, Ints
+from rtstan.design import limits
+from rtstan.design.cells import Cells, collapse
+from rtstan.design.columns import Column
+from rtstan.design.defaults import INTERCEPTS, default_priors
+from rtstan.design.description import describe
+from rtstan.design.effects import Effect, effect_table, group_effects, sd_table
+from rtstan.design.formula import Formula, parse_formula, term_name
+from rtstan.design.grid import reporting_grid
+from rtstan.design.grouping import (
+    Grouping,
+    SecondFactor,
+    assign_slots,
+    canonical_group,
+    find_grouping,
+)
+from rtstan.design.parameter import Parameter
+from rtstan.design.patterns import find_patterns
+from rtstan.design.priors import Prior
+from rtstan.errors import InputError, suggest
+from rtstan.trials import Trials
+
+
+class Design:
+    """The linear predictors of a race's parameters. Make one with `Design.build`.
+
+    Subject j's coefficients over all the columns are `theta = population @ beta + subject @ u[j]`.
+    The log of parameter p in one of its `cells` is `matrix @ theta[columns[p]]`, plus
+    `item_matrix @ w[item]` where there is a crossed factor.
+
+    Attributes
+    ----------
+    columns, n_columns
+        Each parameter's part of theta: its population columns, those that only subject effects
+        use, and a copy of a nested factor's columns for each slot.
+    coefficients
+        A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `scale` (what
+        a default prior's sd is multiplied by), `intercept` (or cell mean) and `match_effect`.
+    effects, n_correlated
+        A row for each entry of u: `name`, `parameter`, `sd` (an index into `sds`), `group` and
+        `slot`. The `n_correlated` correlated effects come first, then the independent ones, then a
+        nested factor's, slot after slot.
+    sds
+        A row for each group-level sd: `name`, `group`, `parameter`, `scale` and `intercept`.
+    second
+        The grouping factor besides the subject, if any.
+    predictors
+        The variables that each parameter depends on.
+    """
+
+    def __init__(
+        self,
+        formulas: Mapping[str, str],
+        parameters: dict[str, Parameter],
+        grouping: Grouping | None,
+        trials: Trials,
+    ) -> None:
+        self.formulas = dict(formulas)
+        self.subjects = trials.subjects
+        self.predictors = {name: p.variables for name, p in parameters.items()}
+        self._parameters = parameters
+        self._grouping = grouping
+        self._trials = trials
+
+        own = group_effects("subject", {name: p.by_subject for name, p in parameters.items()})
+        self._second_effects = group_effects(
+            grouping.name if grouping else "", {name: p.by_second for name, p in parameters.items()}
+        )
+        _check_size(parameters, own, self._second_effects)
+        scales = {}
+        for name, parameter in parameters.items():
+            with _blaming(name, formulas[name]):
+                scales[name] = parameter.checked_scales()
+        self.coefficients = _coefficient_table(parameters, scales)
+        self.sds = sd_table(own + self._second_effects, scales)
+        self.n_correlated = sum(effect.correlated for effect in own)
+        self._slots = self._nested_slots(len(own))
+        self._n_slots = 0 if self._slots is None else int(self._slots.max()) + 1
+        self.second = self._second_factor(grouping) if grouping else None
+
+        self.columns: dict[str, slice] = {}
+        self.n_columns = 0
+        for name, p in parameters.items():
+            start = self.n_columns
+            self.n_columns += len(p.shared) + self._n_slots * len(p.by_second.columns)
+            self.columns[name] = slice(start, self.n_columns)
+        used = [self._place(name, c) for name, p in parameters.items() for c in p.population]
+        self.population: Floats = np.eye(self.n_columns)[:, used]
+
+        effects = own + self._second_effects * self._n_slots
+        slots = [-1] * len(own) + [s for s in range(self._n_slots) for _ in self._second_effects]
+        self.effects = effect_table(effects, self.sds, slots)
+        self.subject: Floats = np.zeros((self.n_columns, len(effects)))
+        for k, (effect, slot) in enumerate(zip(effects, slots, strict=True)):
+            for column, loading in effect.loadings.items():
+                self.subject[self._place(effect.parameter, column, slot), k] = loading
+
+    @classmethod
+    def build(cls, formulas: Mapping[str, str], trials: Trials) -> Self:
+        """The design of a formula for each parameter. The same arguments give the same design."""
+        parsed = {}
+        for name, source in formulas.items():
+            _check_parameter(name, INTERCEPTS)
+            with _blaming(name, source):
+                parsed[name] = _parse(source, trials)
+        grouping = find_grouping((g.group for f in parsed.values() for g in f.groups), trials)
+        parameters = {}
+        for name, formula in parsed.items():
+            with _blaming(name, formulas[name]):
+                parameters[name] = Parameter(name, formula, trials, grouping)
+        if not any(parameter.by_second.columns for parameter in parameters.values()):
+            grouping = None
+        return cls(formulas, parameters, grouping, trials)
+
+    def cells(self, trials: Trials) -> dict[str, Cells]:
+        """Each parameter's distinct cells, for the design's own trials or for others."""
+        code = {label: j for j, label in enumerate(self.subjects)}
+        codes = np.array([code.get(label, -1) for label in trials.subjects], dtype=np.int64)
+        subject = codes[trials.subject]
+        level = self._levels(trials, subject)
+        cells = {}
+        for name, parameter in self._parameters.items():
+            with _blaming(name, self.formulas[name]):
+                cells[name] = self._cells(parameter, trials, subject, level)
+        return cells
+
+    def grid(self, parameter: str) -> tuple[pd.DataFrame, Floats]:
+        """Where a parameter is reported: `subject` (-1 for the population) and its predictors,
+        and the design rows there, with no session or item effect."""
+        _check_parameter(parameter, self._parameters)
+        frame = reporting_grid(self._parameters[parameter], self._trials.subject)
+        return frame, self.rows(parameter, frame)
+
+    def rows(self, parameter: str, frame: pd.DataFrame) -> Floats:
+        """Design rows for a table of a parameter's `predictors`, with no session or item effect."""
+        _check_parameter(parameter, self._parameters)
+        own = self._parameters[parameter]
+        if absent := [name for name in own.variables if name not in frame]:
+            raise InputError(f"{parameter} depends on {', '.join(absent)}: give a value for each.")
+        return self._spread(own, own.matrix(frame), np.full(len(frame), -1))
+
+    def default_priors(self) -> dict[str, Prior]:
+        """A prior for every coefficient, sd and correlation matrix, by name."""
+        counts = {"subject": self.n_correlated}
+        if self.second:
+            counts[self.second.name] = self.second.n_correlated
+        return default_priors(self.coefficients, self.sds, [g for g in counts if counts[g] > 1])
+
+    def describe(self) -> str:
+        """The completed formulas, how each predictor was taken, and what varies over what."""
+        return describe(list(self._parameters.values()), len(self.subjects), self.second)
+
+    def _nested_slots(self, n_own: int) -> Ints | None:
+        """Each level's slot, if the second factor is nested and small enough to be held so."""
+        if self._grouping is None or self._grouping.owners is None:
+            return None
+        slots = assign_slots(self._grouping.owners)
+        n_slots = slots.max() + 1
+        n_effects = n_own + n_slots * len(self._second_effects)
+        return slots if n_slots <= limits.MAX_SLOTS and n_effects <= limits.MAX_EFFECTS else None
+
+    def _second_factor(self, grouping: Grouping) -> SecondFactor:
+        effects = effect_table(self._second_effects, self.sds)
+        n_correlated = sum(effect.correlated for effect in self._second_effects)
+        if self._slots is None or grouping.owners is None:
+            labels = tuple(":".join(key) for key in grouping.keys)
+            return SecondFactor(grouping.name, False, labels, 0, effects, n_correlated)
+        skipped = int(grouping.columns[0] == "subject")
+        levels = tuple(
+            (self.subjects[owner], ":".join(key[skipped:]), int(slot))
+            for key, owner, slot in zip(grouping.keys, grouping.owners, self._slots, strict=True)
+        )
+        return SecondFactor(grouping.name, True, levels, self._n_slots, effects, n_correlated)
+
+    def _place(self, parameter: str, column: Column, slot: int = -1) -> int:
+        """Where a column is in theta: among the shared ones, or in a nested factor's slot."""
+        own, start = self._parameters[parameter], self.columns[parameter].start
+        if slot < 0:
+            return start + own.shared.index(column)
+        nested = own.by_second.columns
+        return start + len(own.shared) + slot * len(nested) + nested.index(column)
+
+    def _levels(self, trials: Trials, subject: Ints) -> Ints:
+        """Each trial's item if crossed, or slot if nested; -1 where the design has none."""
+        grouping = self._grouping
+        if grouping is None:
+            return np.full(len(trials), -1)
+        codes = grouping.codes if trials is self._trials else grouping.codes_of(trials)
+        if self._slots is None or grouping.owners is None:
+            return codes
+        return np.where((codes >= 0) & (grouping.owners[codes] == subject), self._slots[codes], -1)
+
+    def _cells(self, parameter: Parameter, trials: Trials, subject: Ints, level: Ints) -> Cells:
+        patterns = parameter.patterns
+        if trials is not self._trials:
+            patterns = find_patterns(parameter.variables, trials)
+        values = parameter.matrix(patterns.frame)
+        second = parameter.by_second.columns
+        row, subject, level, index = collapse(
+            values, patterns.index, subject, level if second else np.full_like(level, -1)
+        )
+        limits.check_entries(len(row), values.shape[1] + self._n_slots * len(second))
+        values = values[row]
+        index = np.broadcast_to(index, (len(trials), len(trials.accumulators))).copy()
+        matrix = self._spread(parameter, values, level)
+        if not second or self._n_slots:
+            return Cells(matrix, subject, None, None, index)
+        item_matrix = np.zeros((len(row), len(self._second_effects)))
+        for q, effect in enumerate(self._second_effects):
+            if effect.parameter == parameter.name:
+                item_matrix[:, q] = values[:, len(parameter.shared) + second.index(effect.column)]
+        return Cells(matrix, subject, level, item_matrix, index)
+
+    def _spread(self, parameter: Parameter, values: Floats, slot: Ints) -> Floats:
+        """Design rows from `Parameter.matrix`, with a nested factor's columns in their slot."""
+        shared, second = np.hsplit(values, [len(parameter.shared)])
+        copies = [np.where(slot[:, None] == s, second, 0.0) for s in range(self._n_slots)]
+        return np.ascontiguousarray(np.hstack([shared, *copies]))
+
+
+@contextmanager
+def _blaming(parameter: str, source: object) -> Iterator[None]:
+    """Say which formula an error is about."""
+    try:
+        yield
+    except InputError as error:
+        shown = f"{source[:100]}..." if isinstance(source, str) and len(source) > 100 else source
+        raise InputError(f"In the {parameter} formula {shown!r}: {error}") from None
+
+
+def _check_parameter(name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise InputError(f"There is no parameter {name!r}. {suggest(name, known)}")
+
+
+def _parse(source: str, trials: Trials) -> Formula:
+    formula = parse_formula(source, map(str, trials.names))
+    groups = (
+        dataclasses.replace(g, group=canonical_group(g.group, trials)) for g in formula.groups
+    )
+    return Formula(formula.terms, tuple(groups))
+
+
+def _check_size(parameters: dict[str, Parameter], own: list[Effect], second: list[Effect]) -> None:
+    if (count := sum(len(p.population) for p in parameters.values())) > limits.MAX_COEFFICIENTS:
+        raise InputError(
+            f"The formulas have {count} coefficients, above the limit of "
+            f"{limits.MAX_COEFFICIENTS}. Drop interactions, or write a factor with many levels "
+            "as a group, such as (1 | item)."
+        )
+    for effects in own, second:
+        if len(effects) > limits.MAX_EFFECTS:
+            group = effects[0].group
+            raise InputError(
+                f"The formulas give each {group} {len(effects)} effects, above the limit of "
+                f"{limits.MAX_EFFECTS}. Say which terms vary, as in (1 + match | {group}), or "
+                "write a factor with many levels as a group, such as (1 | item)."
+            )
+
+
+def _coefficient_table(
+    parameters: dict[str, Parameter], scales: Mapping[str, Mapping[Column, float]]
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "name": f"{name}: {column.name}",
+            "parameter": name,
+            "term": term_name(column.term),
+            "between": not parameter.between.isdisjoint(column.term),
+            "basis": column.has_basis,
+            "scale": scales[name][column],
+            "intercept": column.is_intercept,
+            "match_effect": column.is_match_effect,
+        }
+        for name, parameter in parameters.items()
+        for column in parameter.population
+    )

@@ -1,0 +1,141 @@
+"""One parameter's formula, completed and coded against the trials."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rtstan.arrays import Floats, Ints
+from rtstan.design.aliasing import check_rank
+from rtstan.design.atoms import Atom
+from rtstan.design.columns import Coder, Column, design_matrix
+from rtstan.design.distinct import distinct, is_constant_within
+from rtstan.design.encoders import Encoder, learn_encoder
+from rtstan.design.formula import Formula, GroupTerm, Term, term_name, unique_terms
+from rtstan.design.grouping import Grouping
+from rtstan.design.patterns import find_patterns, is_of_accumulator
+from rtstan.errors import InputError
+from rtstan.trials import Trials
+
+SUBJECT = ("subject",)
+
+
+@dataclass(frozen=True)
+class Varying:
+    """The columns whose coefficients vary over one grouping factor, and the terms they are from."""
+
+    correlated: list[Column]
+    independent: list[Column]
+    correlated_terms: list[Term]
+    independent_terms: list[Term]
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.correlated + self.independent
+
+
+class Parameter:
+    """The columns of one parameter's linear predictor, and what each varies over.
+
+    Attributes
+    ----------
+    population, by_subject, by_second
+        The columns that have a population coefficient, a subject effect, and an effect of the
+        second grouping factor.
+    shared
+        The population's columns, and then any that only the subject effects use.
+    between
+        The atoms that never change within a subject.
+    """
+
+    def __init__(
+        self, name: str, formula: Formula, trials: Trials, grouping: Grouping | None
+    ) -> None:
+        self.name = name
+        self.terms = formula.terms
+        several_subjects = len(trials.subjects) > 1
+        own = [g for g in formula.groups if g.group == SUBJECT and several_subjects]
+        others = [g for g in formula.groups if g.group != SUBJECT]
+        terms = [*formula.terms, *(term for group in own + others for term in group.terms)]
+        atoms = list(dict.fromkeys(atom for term in terms for atom in term))
+        self.variables = tuple(dict.fromkeys(v for atom in atoms for v in atom.variables))
+        self._check_variables()
+        self.patterns = find_patterns(self.variables, trials)
+        self.encoders: dict[Atom, Encoder] = {a: learn_encoder(a, self.patterns) for a in atoms}
+        self.between = self._constant(atoms, trials.subject) if several_subjects else set()
+
+        coder = Coder(self.encoders)
+        self.population = [column for term in formula.terms for column in coder.columns(term)]
+        if frozenset() not in coder.spanned:
+            raise InputError(
+                "It has neither an intercept nor a factor whose cell means replace one, which "
+                f"would fix the average {name} at 1. Leave out the 0 or the - 1."
+            )
+        if several_subjects and not own:
+            within = (tuple(a for a in term if a not in self.between) for term in formula.terms)
+            own = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
+        self.by_subject = self._varying(own, self.between)
+        constant = self._constant(atoms, grouping.codes) if grouping and others else set()
+        self.by_second = self._varying(others, constant)
+        self.shared = list(dict.fromkeys(self.population + self.by_subject.columns))
+
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        """The `shared` columns and then the second factor's, on a table of predictors."""
+        return design_matrix(self.shared + self.by_second.columns, self.encoders, frame)
+
+    def checked_scales(self) -> dict[Column, float]:
+        """Refuse aliased columns; return 1 / sd for those with a covariate, and 1 for the rest."""
+        columns = self.shared + self.by_second.columns
+        values = self.matrix(self.patterns.frame)
+        for used in self.population, self.by_subject.columns, self.by_second.columns:
+            check_rank(values[:, [columns.index(c) for c in used]], [c.name for c in used])
+        scales = dict.fromkeys(columns, 1.0)
+        for column, x in zip(columns, values.T, strict=True):
+            if column.has_number:
+                deviations = x - np.average(x, weights=self.patterns.counts)
+                if np.ptp(x) <= 1e-9 * np.abs(x).max():
+                    raise InputError(f"{column.name} is the same on every trial. Leave it out.")
+                scales[column] = np.average(deviations**2, weights=self.patterns.counts) ** -0.5
+        return scales
+
+    def _check_variables(self) -> None:
+        if "subject" in self.variables:
+            raise InputError(
+                "subject is a grouping factor, not a predictor: every parameter already varies "
+                "by subject. To say how, add a term such as (1 | subject)."
+            )
+        of_accumulator = [name for name in self.variables if is_of_accumulator(name)]
+        if self.name == "nondecision" and of_accumulator:
+            raise InputError(
+                "A trial has one nondecision time, which its accumulators share, so it cannot "
+                f"depend on {of_accumulator[0]}."
+            )
+
+    def _constant(self, atoms: Iterable[Atom], groups: Ints) -> set[Atom]:
+        """The atoms that never change within a group of trials."""
+        frame, index = self.patterns.frame, self.patterns.index
+        codes = {atom: distinct([atom.values(frame)], len(frame))[1] for atom in atoms}
+        return {atom for atom in codes if is_constant_within(codes[atom][index], groups)}
+
+    def _varying(self, groups: Sequence[GroupTerm], constant: set[Atom]) -> Varying:
+        """Code a grouping factor's terms together, so that no effect is there twice."""
+        coder = Coder(self.encoders)
+        varying = Varying([], [], [], [])
+        for group in sorted(groups, key=lambda group: not group.correlated):
+            for term in group.terms:
+                if fixed := [atom.name for atom in term if atom in constant]:
+                    name = ":".join(group.group)
+                    raise InputError(
+                        f"{term_name(term)} cannot vary by {name}, because {fixed[0]} never "
+                        f"changes within one {name}. Take it out of the group term."
+                    )
+                if not (columns := coder.columns(term)):
+                    continue
+                if group.correlated and not columns[0].has_basis:
+                    varying.correlated.extend(columns)
+                    varying.correlated_terms.append(term)
+                else:
+                    varying.independent.extend(columns)
+                    varying.independent_terms.append(term)
+        return varying
