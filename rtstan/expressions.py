@@ -117,6 +117,13 @@ def evaluate(source: str, table: pd.DataFrame, *, blanks_compare: bool = False) 
     such as `block != 'practice'` expects.
     """
     tree = parse(quote_columns(source, map(str, table.columns)), FUNCTIONS)
+    return evaluate_tree(tree, table, source, blanks_compare=blanks_compare)
+
+
+def evaluate_tree(
+    tree: ast.expr, table: pd.DataFrame, source: str, *, blanks_compare: bool = False
+) -> pd.Series:
+    """`evaluate` for what `parse` gave, or a part of it. Messages quote `source`."""
     for name in sorted(variables(tree) - set(table.columns)):
         raise InputError(
             f"There is no column {name!r}, which {source!r} uses. "

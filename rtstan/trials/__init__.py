@@ -1,5 +1,6 @@
 """Reading files of trials and checking their rows."""
 
+from rtstan.trials.reader import read_trials
 from rtstan.trials.trials import Trials
 
-__all__ = ["Trials"]
+__all__ = ["Trials", "read_trials"]

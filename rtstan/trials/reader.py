@@ -1,0 +1,162 @@
+"""`read_trials`: the reader's steps, in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rtstan.errors import InputError
+from rtstan.trials import nontrials, outcomes, sequence, signs
+from rtstan.trials.choices import Choices, encode, find_accumulators
+from rtstan.trials.labels import as_labels, natural_order
+from rtstan.trials.request import Request
+from rtstan.trials.rows import Rows
+from rtstan.trials.selection import outcome_sources, select
+from rtstan.trials.sources import Source, load
+from rtstan.trials.trials import Trials, Unit
+from rtstan.trials.units import find_unit, to_seconds
+from rtstan.trials.unusable import remove_unusable
+from rtstan.trials.wording import some
+
+
+def read_trials(
+    source: Source,
+    *,
+    subject: str | Sequence[str] | None = None,
+    rt: str = "rt",
+    response: str | None = None,
+    correct_response: str | None = None,
+    correct: str | None = None,
+    trial: str | None = None,
+    session: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    keep: str | None = None,
+    drop_unusable: bool = False,
+    deadline: float | str | None = None,
+    no_response: float | str | Sequence[float | str] | None = None,
+    nogo: str | float | None = None,
+    truncated: Sequence[float | None] | None = None,
+    case_sensitive: bool = False,
+) -> Trials:
+    """Read a table of trials, check it, and account for every row.
+
+    Each column argument is a column's name or an expression, such as `"err == 0"`.
+
+    Parameters
+    ----------
+    source
+        A path, a glob, a folder, a list of these, or a DataFrame. Files may be delimited text,
+        Excel, Parquet, SPSS or JSON records.
+    subject
+        One column, or several where ids repeat across groups. Without it, each file is a subject.
+    rt
+        The response time, in seconds or milliseconds.
+    response, correct_response, correct
+        What was chosen, what should have been, and whether it was right. Give those you have.
+    trial, session
+        Trial numbers, unique within subject and session. By default, each trial's position.
+    unit
+        "s" or "ms". By default it is inferred, where only one reading is plausible.
+    keep
+        Which trials to use, such as `"block > 0"`. It may not select on accuracy, nor on RT
+        unless `truncated` gives the same bounds.
+    drop_unusable
+        Set unusable trials aside rather than stop. No trial is unusable for being fast or slow.
+    deadline
+        When responses stopped being recorded: a number in the data's unit, or a column. Trials
+        with no RT are then omissions.
+    no_response
+        The code, or codes, logged in place of an RT or a response when there was none.
+    nogo
+        In a go/no-go task, the label of the response that consists of withholding.
+    truncated
+        `(lower, upper)` in the data's unit, if trials outside these bounds were removed. None
+        leaves a side open.
+    case_sensitive
+        Keep apart labels that differ only in case, as `a` and `A` do in a letter-matching task.
+
+    Raises
+    ------
+    InputError
+        If the data cannot be read as declared. The message names the cause and the way on.
+    """
+    request = Request.of(
+        subject=subject,
+        rt=rt,
+        response=response,
+        correct_response=correct_response,
+        correct=correct,
+        trial=trial,
+        session=session,
+        unit=unit,
+        keep=keep,
+        drop_unusable=drop_unusable,
+        deadline=deadline,
+        no_response=no_response,
+        nogo=nogo,
+        truncated=truncated,
+        case_sensitive=case_sensitive,
+    )
+    rows = Rows(load(source, request.words), request)
+
+    nontrials.find_blank_looking_keys(rows)
+    nontrials.set_aside_non_trials(rows)
+    if not len(rows):
+        columns = some(rows.read_from("rt", "response", "correct", "correct_response"))
+        raise InputError(f"There are no trials: no row has anything in {columns}.")
+    rows.notes += rows.retype()
+    sequence.number_trials(rows)
+    outcomes.read_outcomes(rows)
+    select(rows)
+
+    outcomes.check_columns(rows)
+    signs.check_times(rows)
+    rt_unit = find_unit(rows)
+    accumulators = find_accumulators(rows)
+    remove_unusable(rows, accumulators, rt_unit)
+    sequence.check_sequences(rows)
+    choices = encode(rows, accumulators)
+    signs.check_choices(rows, choices)
+
+    _finish_table(rows)
+    return _assemble(rows, choices, rt_unit)
+
+
+def _finish_table(rows: Rows) -> None:
+    """Give each column the type that the fitted rows alone call for."""
+    rows.settle_types()
+    if (name := rows.specs["rt"][0]) in rows.table:
+        rows.table[name] = rows.found["rt"]
+    for name in rows.raw.factors.difference(rows.read_from("rt")):
+        rows.table[name] = as_labels(rows.table[name])
+    signs.note_odd_columns(rows)
+
+
+def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
+    found, request = rows.found, rows.request
+    subjects = natural_order(found["subject"].unique())
+    trial = found["trial"].to_numpy()
+    lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
+    roles = ("rt", "response", "correct", "correct_response")
+    unsorted = Trials(
+        table=rows.table,
+        subject=pd.Index(subjects).get_indexer(found["subject"]).astype(np.int64),
+        subjects=subjects,
+        rt=to_seconds(found["rt"], unit),
+        accumulators=choices.accumulators,
+        response=choices.response.astype(np.int64),
+        correct_response=choices.correct_response,
+        kind=choices.kind,
+        trial=trial.astype(np.int64) if (trial % 1 == 0).all() else trial,
+        session=found["session"].to_numpy(dtype=object) if rows.has("session") else None,
+        unit=unit,
+        deadline=to_seconds(found["deadline"], unit) if request.has_deadline else None,
+        truncated=(lower, upper) if request.truncated else None,
+        nogo=choices.nogo,
+        set_aside=rows.ledger(),
+        arguments=request.given,
+        notes=tuple(dict.fromkeys(rows.notes)),
+        sources={role: outcome_sources(rows, role) for role in roles if rows.has(role)},
+        trial_is_ambiguous=sequence.trial_is_ambiguous(rows),
+    )
+    return unsorted.take(np.arange(len(rows)))  # which sorts by subject

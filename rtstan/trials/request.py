@@ -1,0 +1,135 @@
+"""The arguments of `read_trials`, checked and brought to one form."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rtstan.errors import InputError
+from rtstan.trials.labels import label
+from rtstan.trials.wording import option
+
+_ONE_COLUMN = ("rt", "response", "correct_response", "correct", "trial", "keep")
+_UNITS = {"s": "s", "sec": "s", "seconds": "s", "ms": "ms", "msec": "ms", "milliseconds": "ms"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. Times are still in the data's unit."""
+
+    columns: dict[str, list[str]]  # each declared role's column names or expressions
+    unit: str | None
+    drop_unusable: bool
+    case_sensitive: bool
+    deadline: float | None  # a deadline that is a column is in `columns`
+    no_response: list[str]
+    nogo: str | None
+    truncated: tuple[float, float] | None
+    given: dict[str, Any]
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        given = {name: _plain(value) for name, value in given.items()}
+        columns = {role: [given[role]] for role in _ONE_COLUMN if given[role] is not None}
+        columns |= {role: _listed(given[role]) for role in ("subject", "session") if given[role]}
+        deadline = _deadline(given["deadline"])
+        if deadline is None and given["deadline"] is not None:
+            columns["deadline"] = [given["deadline"]]
+        for role, specs in (columns | {"rt": [given["rt"]]}).items():
+            if not all(isinstance(spec, str) and spec.strip() for spec in specs):
+                raise InputError(
+                    f"{option(role)} takes a column's name or an expression, as text, "
+                    f"not {str(given[role])[:60]!r}."
+                )
+        if given["unit"] is not None and str(given["unit"]).casefold() not in _UNITS:
+            raise InputError(f"{option('unit')} is 's' or 'ms', not {given['unit']!r}.")
+        truncated = _bounds(given["truncated"])
+        if truncated:
+            given["truncated"] = [truncated[0], None if math.isinf(truncated[1]) else truncated[1]]
+        request = cls(
+            columns=columns,
+            unit=_UNITS.get(str(given["unit"]).casefold()),
+            drop_unusable=bool(given["drop_unusable"]),
+            case_sensitive=bool(given["case_sensitive"]),
+            deadline=deadline,
+            no_response=[label(code).strip() for code in _listed(given["no_response"])],
+            nogo=None if given["nogo"] is None else label(given["nogo"]).strip(),
+            truncated=truncated,
+            given=given,
+        )
+        request._check_together()
+        return request
+
+    @property
+    def has_deadline(self) -> bool:
+        return self.given["deadline"] is not None
+
+    @property
+    def words(self) -> set[str]:
+        """Everything in the arguments that may be a column's name: how a header is recognised."""
+        specs = [spec for specs in self.columns.values() for spec in specs]
+        unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", " ", " ".join(specs))
+        tokens = re.findall(r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*", unquoted)
+        return {word.strip("` ").casefold() for word in specs + tokens} - {"true", "false"}
+
+    def _check_together(self) -> None:
+        if self.nogo is not None and not (self.nogo and self.has_deadline):
+            raise InputError(
+                f"{option('nogo')} needs a label, such as 'nogo', and {option('deadline')}: "
+                "how long a response could be made before the trial counted as withheld."
+            )
+        if self.nogo and self.truncated and math.isfinite(self.truncated[1]):
+            raise InputError(
+                "Go/no-go data cannot have an upper truncation bound, which would remove every "
+                "withheld response. Leave that side of `truncated` open."
+            )
+        roles = [role for role in _ONE_COLUMN[:4] if role in self.columns]
+        for i, role in enumerate(roles):
+            for other in roles[:i]:
+                if self.columns[role] == self.columns[other]:
+                    raise InputError(
+                        f"{option(other)} and {option(role)} are both {self.given[role]!r}: "
+                        "each needs its own column."
+                    )
+
+
+def _plain(value: Any) -> Any:
+    """The value in types that JSON can hold."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _deadline(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return None
+    if isinstance(value, bool) or not 0 < number < math.inf:
+        raise InputError(f"{option('deadline')} is a positive time or a column, not {value!r}.")
+    return number
+
+
+def _bounds(value: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    try:
+        lower, upper = _listed(value)
+        bounds = float(lower or 0), math.inf if upper is None else float(upper)
+        if 0 <= bounds[0] < bounds[1]:
+            return None if bounds == (0, math.inf) else bounds
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{option('truncated')} is (lower, upper) in the data's unit, with 0 <= lower < upper "
+        f"and None for an open side, not {value!r}."
+    )

@@ -1,0 +1,166 @@
+"""`Rows`: the rows still in play while the reader works, and why each of the others left."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
+
+from rtstan import expressions
+from rtstan.arrays import Floats
+from rtstan.errors import InputError, suggest
+from rtstan.trials.cells import as_numbers, clean
+from rtstan.trials.labels import merge_case
+from rtstan.trials.request import Request
+from rtstan.trials.sources import Raw
+from rtstan.trials.wording import option, some
+
+_OUTCOMES = ("rt", "response", "correct", "correct_response")
+
+
+class Rows:
+    """The user's columns in `table`, and what the reader has worked out in `found`.
+
+    Both are indexed by position in the raw cells, and lose rows together.
+    """
+
+    def __init__(self, raw: Raw, request: Request) -> None:
+        self.raw = raw
+        self.request = request
+        self.notes: list[str] = []
+        self.keys: set[str] = set()  # response keys that look like missing values
+        self.specs = {role: self._split(specs) for role, specs in request.columns.items()}
+        self.sources = {
+            role: [name for spec in specs for name in self._columns_in(role, spec)]
+            for role, specs in self.specs.items()
+        }
+        self.table = raw.cells.copy(deep=False)
+        self.found = pd.DataFrame(index=self.table.index)
+        self._reasons = np.full(len(self.table), "", dtype=object)
+        for position, why in raw.not_trials.items():
+            self._reasons[position] = why
+        self._keep(self._reasons == "")
+        for name in self.table:
+            self.clean_column(name)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def has(self, role: str) -> bool:
+        return role in self.specs
+
+    def read_from(self, *roles: str) -> list[str]:
+        """The columns that these roles use."""
+        return list(dict.fromkeys(name for role in roles for name in self.sources.get(role, [])))
+
+    def column(self, role: str, part: int = 0) -> pd.Series:
+        """The values of a declared column or expression."""
+        spec = self.specs[role][part]
+        return self.table[spec] if spec in self.table else expressions.evaluate(spec, self.table)
+
+    def numbers(self, role: str) -> Floats:
+        return as_numbers(self.column(role), decimal_comma=self.raw.decimal_comma)
+
+    def clean_column(self, name: str) -> None:
+        """Type a column from its raw cells, judging by the rows still in play."""
+        self.table[name] = self._clean(name, self.raw.cells[name].iloc[self.table.index])
+
+    def retype(self) -> list[str]:
+        """Type text columns again, since their words may have left. Returns notes on merging."""
+        notes: list[str] = []
+        for name in self.text_columns():
+            self.clean_column(name)
+        for name in [] if self.request.case_sensitive else self.text_columns():
+            self.table[name] = merge_case(self.table[name], notes)
+        return notes
+
+    def settle_types(self) -> None:
+        """Make numeric any column whose only words were in rows that have been set aside."""
+        for name in self.table:
+            self.table[name] = self._clean(name, self.table[name])
+
+    def text_columns(self) -> list[str]:
+        return [name for name, values in self.table.items() if not is_numeric_dtype(values)]
+
+    def set_aside(self, mask: ArrayLike, reason: str | pd.Series) -> None:
+        leaving = np.asarray(mask, dtype=bool)
+        why = reason if isinstance(reason, str) else reason[leaving]
+        self._reasons[self.table.index[leaving]] = why
+        self._keep(~leaving)
+
+    def ledger(self) -> pd.DataFrame:
+        """The file, row and reason of everything set aside."""
+        gone = np.flatnonzero(self._reasons != "")
+        files = np.array(self.raw.names, dtype=object)[self.raw.file[gone]]
+        return pd.DataFrame(
+            {"file": files, "row": self.raw.row[gone], "reason": self._reasons[gone]}
+        )
+
+    def where(self, mask: ArrayLike, most: int = 5) -> str:
+        """The first few of these rows, as the user would find them."""
+        positions = self.table.index[np.asarray(mask, dtype=bool)]
+        by_file: dict[str, list[str]] = {}
+        for position in positions[:most]:
+            name = self.raw.names[self.raw.file[position]]
+            by_file.setdefault(name, []).append(str(self.raw.row[position]))
+        places = [
+            f"row{'s' * (len(rows) > 1)} {', '.join(rows)} of {name}"
+            for name, rows in by_file.items()
+        ]
+        return "; ".join(places) + (
+            f" and {len(positions) - most:,} more" * (len(positions) > most)
+        )
+
+    def _clean(self, name: str, cells: pd.Series) -> pd.Series:
+        return clean(
+            cells,
+            declared=name in self.read_from(*_OUTCOMES, "subject", "trial", "deadline"),
+            identifies=name in self.read_from("subject", "session"),
+            decimal_comma=self.raw.decimal_comma,
+            keys=self.keys if name in self.read_from("response", "correct_response") else (),
+        )
+
+    def _keep(self, mask: np.ndarray) -> None:
+        if not mask.all():
+            self.table, self.found = self.table[mask].copy(), self.found[mask].copy()
+
+    def _split(self, specs: list[str]) -> list[str]:
+        """Column names without spaces or backticks round them, and 'group,id' as two."""
+        known = set(self.raw.cells)
+        parts = [[part.strip(" `") for part in spec.split(",")] for spec in specs]
+        return [
+            name
+            for spec, names in zip(specs, parts, strict=True)
+            for name in (names if spec not in known and known.issuperset(names) else [spec])
+        ]
+
+    def _columns_in(self, role: str, spec: str) -> list[str]:
+        known = list(self.raw.cells)
+        if len(self.specs[role]) > 1 and role not in {"subject", "session"}:
+            raise InputError(f"{option(role)} takes one column, not {some(self.specs[role])}.")
+        if spec in known:
+            return [spec]
+        if re.fullmatch(r"[\w.]+", spec) or (
+            re.fullmatch(r"[\w. ]+", spec) and not re.search(r"\b(and|or|not)\b", spec)
+        ):
+            names = {spec}
+        else:
+            quoted = expressions.quote_columns(spec, known)
+            try:
+                names = expressions.validate(quoted, expressions.FUNCTIONS)
+            except InputError as error:
+                raise InputError(
+                    f"{option(role)} is neither a column nor an expression. {error} "
+                    f"For a column: {suggest(spec, known)}"
+                ) from None
+        for name in sorted(names - set(known)):
+            place = self.raw.names[0] if len(self.raw.names) == 1 else "the files"
+            quotes = f" If it is a label, quote it: '{name}'." * (name != spec)
+            raise InputError(
+                f"There is no column {name!r} in {place}, for {option(role)}. "
+                f"{suggest(name, known)}{quotes}"
+            )
+        if not names:
+            raise InputError(f"{option(role, spec)} uses no column. {suggest(spec, known)}")
+        return sorted(names)

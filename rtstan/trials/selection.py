@@ -1,0 +1,173 @@
+"""`keep`: selecting trials by design, and refusing to select them by their outcomes."""
+
+import ast
+import math
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from rtstan import expressions
+from rtstan.errors import InputError
+from rtstan.trials.rows import Rows
+from rtstan.trials.wording import option
+
+NOT_KEPT = "left out by keep"
+_STRAY_SHARE = 0.05
+
+
+def select(rows: Rows) -> None:
+    """Set aside the rows that `keep` rejects."""
+    if not rows.has("keep"):
+        return
+    query = rows.specs["keep"][0]
+    quoted = f"`{query}`" if query in rows.table else expressions.quote_columns(query, rows.table)
+    on_design, on_rt, on_response = [], [], []
+    for clause in _clauses(expressions.parse(quoted, expressions.FUNCTIONS)):
+        used = expressions.variables(clause)
+        if used & set(rows.read_from("rt")):
+            on_rt.append(clause)
+        elif used and used <= set(rows.read_from("response")):
+            on_response.append(clause)
+        elif used & set(outcome_sources(rows, "response") + outcome_sources(rows, "correct")):
+            raise _on_accuracy(query)
+        else:
+            on_design.append(clause)
+
+    for clause in on_design:
+        kept = _passes(rows, clause)
+        _check_stand_in(rows, query, kept)
+        rows.set_aside(~kept, NOT_KEPT)
+    for clause in on_response:
+        kept = _passes(rows, clause)
+        if not _only_strays(rows, ~kept):
+            raise _on_accuracy(query)
+        rows.set_aside(~kept, NOT_KEPT)
+    if on_rt:
+        rows.set_aside(~_within_truncation(rows, query, on_rt), NOT_KEPT)
+    if not len(rows):
+        name = rows.read_from("keep")[0]
+        values = rows.raw.cells[name].dropna().astype(str).unique()[:8].tolist()
+        raise InputError(f"{option('keep', query)} keeps no trial. {name!r} holds {values}.")
+
+
+def outcome_sources(rows: Rows, role: str) -> list[str]:
+    """A role's columns, less the design's: in `correct="key == side"`, `side` is no outcome."""
+    columns, responses = rows.read_from(role), rows.read_from("response")
+    if role == "correct" and set(columns) & set(responses):
+        return [name for name in columns if name in responses]
+    return columns
+
+
+def _clauses(tree: ast.expr) -> list[ast.expr]:
+    if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
+        return [clause for part in tree.values for clause in _clauses(part)]
+    return [tree]
+
+
+def _passes(rows: Rows, clause: ast.expr) -> pd.Series:
+    query = rows.specs["keep"][0]
+    values = expressions.evaluate_tree(clause, rows.table, query, blanks_compare=True)
+    if not is_numeric_dtype(values):
+        words = values.str.casefold().map({"true": 1, "false": 0})
+        values = words if words.count() == values.count() else values
+    if not (is_bool_dtype(values) or values.dropna().isin([0, 1]).all()):
+        raise InputError(f'{option("keep", query)} must be true or false, as "block > 1" is.')
+    return (values == 1).fillna(False).astype(bool)
+
+
+def _only_strays(rows: Rows, rejected: pd.Series) -> bool:
+    """Whether the rejected rows are a few presses of keys that are never right."""
+    found = rows.found
+    strays = found["response"][rejected]
+    right = found["correct_response"].dropna().unique() if rows.has("correct_response") else []
+    return not (
+        strays.isin(right).any()
+        or (rows.request.has_deadline and found["silent"][rejected].any())
+        or strays.count() > _STRAY_SHARE * len(rows)
+    )
+
+
+def _check_stand_in(rows: Rows, query: str, kept: pd.Series) -> None:
+    """Catch a column that was not declared as an outcome but selects on one."""
+    found = rows.found
+    timed = found["rt"] > 0
+    rejected, staying = timed & ~kept, timed & kept
+    if rejected.sum() < 5 or not staying.any():
+        return
+    right = found.get("correct")
+    if rows.has("response") and rows.has("correct_response"):
+        right = (found["response"] == found["correct_response"]).astype(float)
+        right = right.where(found["response"].isin(found["correct_response"].dropna().unique()))
+    if right is not None and (right[staying] == 1).all() and (right[rejected] == 0).all():
+        raise _on_accuracy(query)
+    inside = found["rt"][rejected].between(found["rt"][staying].min(), found["rt"][staying].max())
+    if inside.mean() < 0.5 and rows.request.truncated is None:
+        rows.notes.append(
+            "Most trials that keep left out are faster or slower than all that it kept. If it "
+            f"repeats a trimming of RTs, the fit is biased unless {option('truncated')} says so."
+        )
+
+
+def _within_truncation(rows: Rows, query: str, clauses: list[ast.expr]) -> pd.Series:
+    """The rows inside the clauses' bounds on RT, which must be the declared truncation's."""
+    rt = rows.found["rt"]
+    lower, upper, kept = 0.0, math.inf, pd.Series(True, index=rt.index)
+    for clause in clauses:
+        limits = _limits(clause, rows.specs["rt"][0])
+        if limits is None:
+            raise _on_rt(query, None)
+        for is_lower, strict, value in limits:
+            lower, upper = (max(lower, value), upper) if is_lower else (lower, min(upper, value))
+            kept &= ((rt > value) if is_lower else (rt < value)) | ((rt == value) & (not strict))
+    declared = rows.request.truncated
+    if not declared or lower not in {0, declared[0]} or upper not in {math.inf, declared[1]}:
+        raise _on_rt(query, (lower, upper))
+    if rows.request.has_deadline and math.isinf(upper):
+        kept |= rows.found["silent"]  # an omission is slower than any lower bound
+    return kept
+
+
+def _limits(clause: ast.expr, rt: str) -> list[tuple[bool, bool, float]] | None:
+    """(is a lower bound, is strict, value) for each link of `0.2 < rt <= 3`; else None."""
+    if not isinstance(clause, ast.Compare):
+        return None
+    limits = []
+    for left, op, right in zip([clause.left, *clause.comparators], clause.ops, clause.comparators):  # noqa: B905
+        rt_first = isinstance(left, ast.Name)
+        match (left, right) if rt_first else (right, left):
+            case ast.Name(id=name), ast.Constant(value=int() | float() as value) if name == rt:
+                if not isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+                    return None
+                is_lower = isinstance(op, ast.Gt | ast.GtE) == rt_first
+                limits.append((is_lower, isinstance(op, ast.Lt | ast.Gt), float(value)))
+            case _:
+                return None
+    return limits
+
+
+def _on_rt(query: str, bounds: tuple[float, float] | None) -> InputError:
+    if bounds is None or bounds == (0, math.inf):
+        way_on = (
+            f"For trials with no usable RT, give {option('deadline')} or "
+            f'{option("drop_unusable", True)}. To trim, use fixed bounds, as in "0.2 < rt < 3", '
+            f"and declare the same ones with {option('truncated')}."
+        )
+    else:
+        upper = f"{bounds[1]:g}" if np.isfinite(bounds[1]) else "None"
+        way_on = (
+            f"To trim all the same, declare the same bounds, truncated=({bounds[0]:g}, {upper}) "
+            "(--truncated), and the likelihood allows for them."
+        )
+    return InputError(
+        f"keep={query!r} selects on RT. That is trimming, which biases the fit; fast guesses and "
+        f"slow lapses are the contaminant mixture's job. {way_on}"
+    )
+
+
+def _on_accuracy(query: str) -> InputError:
+    return InputError(
+        f"keep={query!r} selects on accuracy or on the response. That is trimming, which biases "
+        "the fit: the model needs errors and omissions too. Keep them; "
+        f"{option('drop_unusable', True)} removes presses of stray keys."
+    )
