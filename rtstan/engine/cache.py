@@ -1,5 +1,6 @@
 """The folder that holds the toolchain and the compiled programs, and how to share it safely."""
 
+import errno
 import functools
 import getpass
 import hashlib
@@ -33,21 +34,21 @@ def digest(*parts: object) -> str:
 
 def readable() -> list[Path]:
     """The caches whose contents can be trusted, whether or not they can be written to."""
-    spare = _spare()
-    return [_preferred(), spare] if _is_private(spare) else [_preferred()]
+    folders = [_preferred(), _spare()] if _is_private(_spare()) else [_preferred()]
+    return [folder for folder in folders if os.access(folder, os.R_OK | os.X_OK)]
 
 
 def writable() -> Path:
     """The cache to write to: the user's, or else a private one among the temporary files."""
     preferred, spare = _preferred(), _spare()
-    if _can_write(preferred):
+    if _can_use(preferred):
         return preferred
     with suppress(OSError):
         spare.mkdir(mode=0o700)
-    if not (_is_private(spare) and _can_write(spare)):
+    if not (_is_private(spare) and _can_use(spare)):
         raise ToolchainError(
-            f"Cannot write to the cache {preferred}, and {spare} is not a private folder that "
-            "could stand in. Set RTSTAN_CACHE to a folder that you can write to."
+            f"Cannot write and run programs in the cache {preferred}, or privately in {spare}. "
+            "Set RTSTAN_CACHE to a folder that you can write to, on a disk with free space."
         )
     _announce_spare(preferred, spare)
     return spare
@@ -89,13 +90,21 @@ def publish(finished: Path, target: Path) -> None:
     finished.replace(target)
 
 
+def is_full(error: Exception) -> bool:
+    """Whether a write or a command failed for want of disk space or quota."""
+    said = f"{error} {getattr(error, 'output', '')}"
+    return any(os.strerror(code) in said for code in (errno.ENOSPC, errno.EDQUOT))
+
+
 def _preferred() -> Path:
-    folder = os.environ.get("RTSTAN_CACHE") or platformdirs.user_cache_dir("rtstan", False)
+    folder = os.environ.get("RTSTAN_CACHE") or platformdirs.user_cache_dir(
+        "rtstan", appauthor=False
+    )
     return Path(folder).expanduser().absolute()
 
 
 def _spare() -> Path:
-    user = getpass.getuser() if sys.platform == "win32" else os.getuid()
+    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
     return Path(tempfile.gettempdir()) / f"rtstan-{user}"
 
 
@@ -111,15 +120,19 @@ def _is_private(folder: Path) -> bool:
     return is_mine and not status.st_mode & 0o077
 
 
-def _can_write(folder: Path) -> bool:
+def _can_use(folder: Path) -> bool:
+    """Whether programs can be written to this folder and run from it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return False
-    return True
+    return sys.platform != "linux" or not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
 @functools.cache  # once is enough
 def _announce_spare(preferred: Path, spare: Path) -> None:
-    announce(f"cannot write to {preferred}, so using {spare}; set RTSTAN_CACHE to a lasting folder")
+    announce(
+        f"cannot write and run programs in {preferred}, so using {spare}; "
+        "set RTSTAN_CACHE to choose a folder that lasts"
+    )

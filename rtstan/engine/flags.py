@@ -8,6 +8,8 @@ from pathlib import Path
 
 from rtstan.engine.cache import digest
 
+PLATFORM = f"{sys.platform}-{platform.machine()}"  # unlike machines may share one cache
+
 # The instruction sets of x86-64-v2 and -v3, as Linux names them.
 _X86_64_V3 = {
     *("cx16", "lahf_lm", "popcnt", "pni", "sse4_1", "sse4_2", "ssse3"),
@@ -25,8 +27,8 @@ class Flags:
 
     @property
     def label(self) -> str:
-        """Names the builds that are interchangeable, even in a home shared by unlike machines."""
-        return f"{sys.platform}-{platform.machine()}-{digest(self.stanc, self.cxx)}"
+        """Names the builds that are interchangeable."""
+        return f"{PLATFORM}-{digest(self.stanc, self.cxx)}"
 
 
 def choose_flags(tuned: bool) -> Flags:

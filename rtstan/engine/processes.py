@@ -3,19 +3,19 @@
 import os
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
 import psutil
 
 Command = Sequence[str | Path]
 
 _POLL_SECONDS = 0.02
+_MOST_CHARACTERS = 4000  # one C++ error can run to megabytes
 
 
 class Terminated(KeyboardInterrupt):
@@ -53,47 +53,73 @@ def run_all(commands: Sequence[Command], folder: Path, at_once: int = 1) -> list
     The first to fail raises `subprocess.CalledProcessError`. However this ends, no process is
     left, and any temporary files are in `folder`.
     """
-    environment = os.environ | dict.fromkeys(["TMPDIR", "TMP", "TEMP"], str(folder))
-    running: dict[subprocess.Popen[bytes], IO[bytes]] = {}
-    with ExitStack() as stack:
-        # Files, not pipes, which would fill up. They stay out of `folder`, whose disk may be full.
-        logs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
-        waiting = list(zip(commands, logs, strict=True))
-        try:
-            while waiting or running:
-                while waiting and len(running) < at_once:
-                    command, log = waiting.pop(0)
-                    process = subprocess.Popen(
-                        command,
-                        cwd=folder,
-                        env=environment,
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                    )
-                    running[process] = log
-                time.sleep(_POLL_SECONDS)
-                for process in [each for each in running if each.poll() is not None]:
-                    log = running.pop(process)
-                    if process.returncode:
-                        raise subprocess.CalledProcessError(
-                            process.returncode, process.args, _text(log)
-                        )
-        finally:
-            for process in running:
-                if process.poll() is None:
-                    _kill_tree(process.pid)
-                    process.wait()
-        return [_text(log) for log in logs]
+    waiting = list(commands)
+    running: set[_Job] = set()
+    started: list[_Job] = []
+    try:
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                started.append(_Job(waiting.pop(0), folder))
+                running.add(started[-1])
+            time.sleep(_POLL_SECONDS)
+            running = {job for job in running if not job.has_succeeded()}
+        return [job.output() for job in started]
+    finally:
+        for job in started:
+            job.stop()
+
+
+def describe(error: Exception) -> str:
+    """A failed command's name and the start of what it printed, or any other error's message."""
+    if not isinstance(error, subprocess.CalledProcessError):
+        return str(error)
+    printed = error.output[:_MOST_CHARACTERS].rstrip()
+    return f"{Path(error.cmd[0]).name} stopped with status {error.returncode}.\n{printed}".rstrip()
+
+
+class _Job:
+    """A running command. Its output is kept in memory, since the disk may be full."""
+
+    def __init__(self, command: Command, folder: Path) -> None:
+        environment = os.environ | dict.fromkeys(["TMPDIR", "TMP", "TEMP"], str(folder))
+        # A compiler from an environment that is not activated finds its helpers beside itself.
+        environment["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
+        self._process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        self._printed = b""
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def has_succeeded(self) -> bool:
+        """False while it runs; raises if it has failed."""
+        status = self._process.poll()
+        if status:
+            raise subprocess.CalledProcessError(status, self._process.args, self.output())
+        return status == 0
+
+    def output(self) -> str:
+        self._reader.join()
+        return self._printed.decode(errors="replace")
+
+    def stop(self) -> None:
+        if self._process.poll() is None:
+            _kill_tree(self._process.pid)
+            self._process.wait()
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as pipe:
+            self._printed = pipe.read()
 
 
 def _raise_terminated(*_: object) -> NoReturn:
     raise Terminated
-
-
-def _text(log: IO[bytes]) -> str:
-    log.seek(0)
-    return log.read().decode(errors="replace")
 
 
 def _kill_tree(pid: int) -> None:

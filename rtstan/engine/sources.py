@@ -1,5 +1,6 @@
 """The text of a Stan program and of the files it includes."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ def read_sources(program: str | Path) -> Sources:
     files = {f"{name}.stan": path.read_bytes()}
     unscanned = list(files.values())
     while unscanned:
-        for included in map(bytes.decode, _INCLUDE.findall(unscanned.pop())):
+        for included in map(os.fsdecode, _INCLUDE.findall(unscanned.pop())):
             if included and included not in files:
                 files[included] = _locate(included, path).read_bytes()
                 unscanned.append(files[included])

@@ -1,24 +1,23 @@
-"""Finding a CmdStan and a C++ compiler that work, or downloading them."""
+"""A CmdStan with a C++ compiler, and the command lines that turn Stan into an executable.
 
-import os
+The commands follow CmdStan's makefile, which cannot be used itself: it writes inside CmdStan, and
+it splits paths at spaces. Each command runs in a workspace and writes only there.
+"""
+
 import re
-import shlex
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rtstan.engine import cache
-from rtstan.engine.processes import run_all
-from rtstan.errors import ToolchainError
+from rtstan.engine.cache import digest
+from rtstan.engine.flags import Flags
+from rtstan.engine.processes import Command, run_all
 
 VERSION = "2.39"  # the CmdStan that is downloaded, and the oldest that is used
 EXE = ".exe" if sys.platform == "win32" else ""
 
-_DOWNLOADER = Path(__file__).with_name("download.py")
-_COMPLETE = "rtstan-complete"  # the last file that a download writes
+_TBB = re.compile(r"libtbb(\.so\.\d+|(\.\d+)?\.dylib)")
+_CXX_RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s)\.so\.\d+|libc\+\+\.\d+\.dylib")
 
 
 @dataclass(frozen=True)
@@ -36,172 +35,69 @@ class Toolchain:
         return self.cmdstan / "bin" / f"stanc{EXE}"
 
     @property
+    def main(self) -> Path:
+        """The source of the command-line interface that every program is linked with."""
+        return self.cmdstan / "src" / "cmdstan" / "main.cpp"
+
+    @property
     def math(self) -> Path:
         return self.cmdstan / "stan" / "lib" / "stan_math"
 
     @property
     def label(self) -> str:
-        return f"cmdstan-{self.version}-{cache.digest(str(self.cmdstan), self.cxx)}"
+        """Names the object files that can be linked together."""
+        return f"cmdstan-{self.version}-{digest(str(self.cmdstan), self.cxx)}"
 
+    def translate(self, name: str, *options: str) -> Command:
+        """`name.stan` to `name.cpp`."""
+        return [self.stanc, *options, "--include-paths=.", f"--o={name}.cpp", f"{name}.stan"]
 
-class _UnusableError(Exception):
-    """Why a CmdStan cannot be used."""
+    def compile(self, flags: Flags, source: str | Path, output: str) -> Command:
+        """C++ to an object file."""
+        headers = [self.cmdstan / "src", self.cmdstan / "stan" / "src", self.math]
+        for pattern in ("stan/lib/rapidjson_*", "lib/CLI11-*"):
+            headers += self.cmdstan.glob(pattern)
+        for pattern in ("eigen_*", "boost_*", "sundials_*/include", "sundials_*/src/sundials"):
+            headers += self.math.glob(f"lib/{pattern}")
+        headers.append(self.tbb_headers)  # last: conda may keep another Eigen or Boost there
+        options = [*flags.cxx, "-w", *(f"-I{folder}" for folder in headers)]
+        if (self.tbb_headers / "oneapi").is_dir():
+            options.append("-DTBB_INTERFACE_NEW")
+        return [*self.cxx, *options, "-c", source, "-o", output]
 
+    def link(self, flags: Flags, objects: list[Path], output: Path) -> Command:
+        """Object files to an executable that looks for `libraries()` in its own folder."""
+        if sys.platform == "win32":
+            options = ["-static-libgcc", "-static-libstdc++"]
+        elif sys.platform == "darwin":
+            options = ["-Wl,-rpath,@loader_path"]
+        else:  # the old tag outranks LD_LIBRARY_PATH, which may name another TBB
+            options = ["-s", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
+            options += self._without_conda_rpath(output.parent)
+        solvers = sorted(self.math.glob("lib/sundials_*/lib/*.a"))
+        tbb = [f"-L{self.tbb_folder}", "-ltbb"]
+        return [*self.cxx, *flags.cxx, *options, *objects, *solvers, *tbb, "-o", output]
 
-def find_toolchain() -> Toolchain:
-    """An earlier download, else a CmdStan that the user has, else a new download."""
-    for folder in cache.readable():
-        if (_prefix(folder) / _COMPLETE).exists():
-            return _inspect_download(_prefix(folder))
-    for cmdstan in dict.fromkeys(_installed()):
-        try:
-            return _inspect(cmdstan)
-        except _UnusableError as reason:
-            cache.announce(f"not using the CmdStan in {cmdstan}: {reason}")
-    return _download()
+    def libraries(self) -> list[Path]:
+        """The shared libraries that an executable cannot expect the system to have."""
+        folder = self.tbb_folder
+        if sys.platform == "win32":
+            return [*folder.glob("tbb*.dll"), *folder.parent.glob("bin/tbb*.dll")]
+        kinds = [_TBB, _CXX_RUNTIME] if (folder.parent / "conda-meta").is_dir() else [_TBB]
+        return [path for kind in kinds for path in folder.iterdir() if kind.fullmatch(path.name)]
+
+    def _without_conda_rpath(self, workspace: Path) -> list[str]:
+        """Conda's GCC adds its prefix to every link as an rpath, unquoted, so a space breaks it."""
+        [printed] = run_all([[*self.cxx, "-print-file-name=specs"]], workspace)
+        specs = Path(printed.strip())
+        if not (specs.is_absolute() and specs.is_file()):
+            return []
+        cleaned = re.sub(rb"%\{!static:-rpath .*\}", b"", specs.read_bytes())
+        (workspace / "link.specs").write_bytes(cleaned)
+        return ["-specs=link.specs"]
 
 
 def version_numbers(text: str) -> tuple[int, ...]:
     """The first version number in `text`, in a form that sorts; empty if there is none."""
     found = re.search(r"\d+(\.\d+)+", text)
     return tuple(map(int, found[0].split("."))) if found else ()
-
-
-def _installed() -> Iterator[Path]:
-    if chosen := os.environ.get("CMDSTAN"):
-        yield Path(chosen).expanduser().absolute()
-    releases = Path("~/.cmdstan").expanduser().glob("cmdstan-*")
-    yield from sorted(releases, key=lambda path: version_numbers(path.name), reverse=True)
-    if (conda := os.environ.get("CONDA_PREFIX")) and _conda_cmdstan(Path(conda)).is_dir():
-        yield _conda_cmdstan(Path(conda))
-
-
-def _conda_cmdstan(prefix: Path) -> Path:
-    return prefix / ("Library/bin/cmdstan" if sys.platform == "win32" else "bin/cmdstan")
-
-
-def _prefix(cache_folder: Path) -> Path:
-    return cache_folder / "toolchains" / f"cmdstan-{VERSION}"
-
-
-def _inspect(cmdstan: Path) -> Toolchain:
-    version = _settings(cmdstan / "makefile").get("CMDSTAN_VERSION")
-    if version is None:
-        raise _UnusableError("it has no CmdStan makefile")
-    if version_numbers(version) < version_numbers(VERSION):
-        raise _UnusableError(f"it is version {version}, and rtstan needs {VERSION} or later")
-    local = _settings(cmdstan / "make" / "local")
-    tbb = _tbb(cmdstan, local)
-    reason = "there is no C++ compiler"
-    for cxx in _compilers(cmdstan, local):
-        toolchain = Toolchain(cmdstan, version, cxx, *tbb)
-        try:
-            _try_out(toolchain)
-        except _UnusableError as failure:
-            reason = str(failure)
-        else:
-            return toolchain
-    raise _UnusableError(reason)
-
-
-def _settings(makefile: Path) -> dict[str, str]:
-    """The plain assignments in a makefile."""
-    try:
-        text = makefile.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return {}
-    return dict(re.findall(r"^(\w+)[ \t]*[:?]?=[ \t]*([^#\n]*?)[ \t]*(?:#.*)?$", text, re.M))
-
-
-def _conda_root(cmdstan: Path) -> Path | None:
-    """The folder with `bin`, `include` and `lib`, if this CmdStan is a conda package."""
-    for prefix in cmdstan.parents:
-        if (prefix / "conda-meta").is_dir() and _conda_cmdstan(prefix) == cmdstan:
-            return cmdstan.parent.parent
-    return None
-
-
-def _tbb(cmdstan: Path, local: dict[str, str]) -> tuple[Path, Path]:
-    """The folders of TBB's headers and libraries: conda's, the user's choice, or CmdStan's own."""
-    if root := _conda_root(cmdstan):
-        return root / "include", root / "lib"
-    bundled = cmdstan / "stan" / "lib" / "stan_math" / "lib"
-    headers = cmdstan / local.get("TBB_INC", next(bundled.glob("tbb_*/include"), bundled))
-    folder = cmdstan / local.get("TBB_LIB", bundled / "tbb")
-    if not any(folder.glob("*tbb.*")):
-        raise _UnusableError("it has not been built (run `make build` there)")
-    return headers, folder
-
-
-def _compilers(cmdstan: Path, local: dict[str, str]) -> Iterator[tuple[str, ...]]:
-    """The compilers to try. A conda package's own comes first, activated or not."""
-    if root := _conda_root(cmdstan):
-        for pattern in ("*-g++", "*-clang++"):
-            yield from ((str(path),) for path in sorted(root.glob(f"bin/{pattern}{EXE}")))
-    usual = ["clang++", "g++"] if sys.platform == "darwin" else ["g++", "clang++"]
-    for setting in dict.fromkeys([local.get("CXX"), os.environ.get("CXX"), *usual]):
-        words = shlex.split(setting or "", posix=sys.platform != "win32")
-        if words and (path := shutil.which(words[0])):
-            yield (str(Path(path).absolute()), *words[1:])
-
-
-def _try_out(toolchain: Toolchain) -> None:
-    """Run stanc, and build a few lines of C++17."""
-    with cache.workspace() as folder:
-        (folder / "probe.cpp").write_text("#include <optional>\nint main() {}\n")
-        probe = [*toolchain.cxx, "-std=c++17", "probe.cpp", "-o", "probe"]
-        try:
-            run_all([[toolchain.stanc, "--version"], probe], folder)
-        except subprocess.CalledProcessError as error:
-            raise _UnusableError(f"{error.cmd[0]} does not work: {error.output.strip()}") from None
-        except (FileNotFoundError, PermissionError) as error:
-            raise _UnusableError(f"{error.filename} cannot be run") from None
-
-
-def _inspect_download(prefix: Path) -> Toolchain:
-    try:
-        return _inspect(_conda_cmdstan(prefix))
-    except _UnusableError as reason:
-        raise ToolchainError(
-            f"The CmdStan that rtstan downloaded cannot be used: {reason}\n"
-            f"To download it again, delete {prefix}."
-        ) from None
-
-
-def _download() -> Toolchain:
-    by_hand = (
-        f"install CmdStan {VERSION} or later and a C++ compiler, and set CMDSTAN to its folder"
-    )
-    if os.environ.get("RTSTAN_NO_DOWNLOAD", "") not in ("", "0"):
-        raise ToolchainError(
-            "A Stan program has to be compiled, but there is no usable CmdStan and "
-            f"RTSTAN_NO_DOWNLOAD forbids downloading one. Unset it, or {by_hand}."
-        )
-    prefix = _prefix(cache.writable())
-    with cache.locked(prefix):
-        if not (prefix / _COMPLETE).exists():
-            cache.announce(
-                f"downloading CmdStan {VERSION} and a C++ compiler from conda-forge into {prefix} "
-                "(once; about 210 MB, 1 GB unpacked; RTSTAN_NO_DOWNLOAD=1 forbids this)"
-            )
-            try:
-                _install(prefix)
-            except subprocess.CalledProcessError as error:
-                raise ToolchainError(
-                    f"Could not install CmdStan from conda-forge: {error.output.strip()}\n"
-                    f"Check the connection and that 1.5 GB are free in {prefix.parent}, "
-                    f"or {by_hand}."
-                ) from None
-    return _inspect_download(prefix)
-
-
-def _install(prefix: Path) -> None:
-    """Install in place, since conda packages record their prefix, and mark the end."""
-    shutil.rmtree(prefix, ignore_errors=True)
-    try:
-        with cache.workspace() as folder:
-            run_all([[sys.executable, "-P", _DOWNLOADER, f"cmdstan={VERSION}", prefix]], folder)
-        (prefix / _COMPLETE).touch()
-    except BaseException:
-        shutil.rmtree(prefix, ignore_errors=True)
-        raise

@@ -1,4 +1,4 @@
-"""Install a package from conda-forge: `python download.py SPEC PREFIX`.
+"""Install a package from conda-forge: `python conda_install.py SPEC PREFIX`.
 
 This runs as a process of its own, because rattler works in threads that an exception does not
 stop. The packages are unpacked in the current folder and linked into PREFIX.
