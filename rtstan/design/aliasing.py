@@ -8,7 +8,7 @@ from rtstan.arrays import Floats
 from rtstan.errors import InputError
 
 _LEAST_UNEXPLAINED = 1e-11  # share of a column's sum of squares
-_MOST_NAMED = 6
+_MOST_NAMED = 4
 
 
 def check_rank(matrix: Floats, names: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from rtstan.design.formula import write_terms
 from rtstan.design.grouping import SecondFactor
 from rtstan.design.parameter import Parameter, Varying
+from rtstan.trials import Trials
 
 
 def completed_formula(parameter: Parameter, n_subjects: int, second: SecondFactor | None) -> str:
@@ -17,13 +18,20 @@ def completed_formula(parameter: Parameter, n_subjects: int, second: SecondFacto
     return " + ".join(pieces)
 
 
-def describe(parameters: Sequence[Parameter], n_subjects: int, second: SecondFactor | None) -> str:
+def describe(parameters: Sequence[Parameter], trials: Trials, second: SecondFactor | None) -> str:
+    n_subjects = len(trials.subjects)
+    used = {name for parameter in parameters for name in parameter.variables}
     sections = {
         "Formulas (log link)": [
             f"{p.name} ~ {completed_formula(p, n_subjects, second)}" for p in parameters
         ],
         "Predictors": list(dict.fromkeys(_predictors(parameters, n_subjects))),
         "Variation": list(_variation(parameters, n_subjects, second)),
+        "Note": [
+            f"{name} is the accumulators' here, not your column {name!r}; to use that, rename it"
+            for name in ("match", "accumulator")
+            if name in used and name in trials.names
+        ],
     }
     return "\n".join(
         "\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines

@@ -158,7 +158,7 @@ class Design:
 
     def describe(self) -> str:
         """The completed formulas, how each predictor was taken, and what varies over what."""
-        return describe(list(self._parameters.values()), len(self.subjects), self.second)
+        return describe(list(self._parameters.values()), self._trials, self.second)
 
     def _nested_slots(self, n_own: int) -> Ints | None:
         """Each level's slot, if the second factor is nested and small enough to be held so."""

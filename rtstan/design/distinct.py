@@ -1,7 +1,7 @@
 """Finding the distinct rows of a table quickly, in an order that does not depend on its own."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rtstan.arrays import Ints
 
-Values = NDArray[Any] | pd.Series
+Values: TypeAlias = NDArray[Any] | pd.Series
 
 
 def distinct(columns: Iterable[Values], n_rows: int) -> tuple[Ints, Ints]:

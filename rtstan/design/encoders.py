@@ -1,6 +1,7 @@
 """How each atom becomes columns. Levels, centres and knots are learned once, from the trials."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,9 +10,10 @@ import pandas as pd
 from rtstan.arrays import Bools, Floats
 from rtstan.design import bases, limits
 from rtstan.design.atoms import Atom
-from rtstan.design.labels import label, level_codes, levels_of
+from rtstan.design.levels import level_codes, levels_of
 from rtstan.design.patterns import Patterns
 from rtstan.errors import InputError, suggest
+from rtstan.trials.labels import label
 
 
 class Encoder(ABC):
@@ -57,11 +59,13 @@ class Factor(Encoder):
     def __init__(self, atom: Atom, values: pd.Series) -> None:
         if (count := values.nunique()) > limits.MAX_COEFFICIENTS:
             advice = f"For an effect of each level, write (1 | {atom.variables[0]})."
-            if not pd.api.types.is_numeric_dtype(values):
-                numeric = np.isfinite(_numbers(values))
-                if 0.5 < numeric.mean() < 1:
-                    text = values[~numeric].iloc[0]
-                    advice += f" If it is a number, correct values such as {text!r}."
+            numeric = np.isfinite(_numbers(values))
+            if numeric.all() and atom.function == "C":
+                advice += " For a slope, leave out C()."
+            elif 0.5 < numeric.mean() < 1:
+                advice += (
+                    f" If it is a number, correct values such as {values[~numeric].iloc[0]!r}."
+                )
             raise InputError(
                 f"The factor {atom.name} has {count:,} levels, and a model may have "
                 f"{limits.MAX_COEFFICIENTS} coefficients. {advice}"
@@ -126,6 +130,7 @@ class Covariate(Encoder):
         self.atom = atom
         self.centre = float(np.average(x, weights=patterns.counts))
         spread = np.sqrt(np.average((x - self.centre) ** 2, weights=patterns.counts))
+        self.n_values = len(pd.unique(x))
         self.unit = float(spread) if atom.function == "scale" else 1.0
 
     def suffixes(self, full: bool) -> list[str]:
@@ -136,7 +141,8 @@ class Covariate(Encoder):
 
     def describe(self) -> str:
         scaled = f" and divided by {self.unit:.6g}" if self.atom.function == "scale" else ""
-        return f"number, centred at {self.centre:.6g}{scaled}"
+        few = f" with {self.n_values} values (C() makes a factor)" if self.n_values <= 12 else ""
+        return f"number{few}, centred at {self.centre:.6g}{scaled}"
 
 
 class Spline(Encoder):
@@ -152,7 +158,7 @@ class Spline(Encoder):
             raise InputError(f"In {atom.name}, bounds must be [lowest, highest].")
         if (df is None) == (knots is None) or isinstance(df, list):
             raise InputError(f"{atom.name} needs either df or knots, as in bs(trial, df=5).")
-        width = df if df is not None else np.size(knots) + bases.DEGREE
+        width = df if df is not None else np.size(knots or []) + bases.DEGREE
         if width > limits.MAX_COEFFICIENTS:
             raise InputError(
                 f"{atom.name} has more columns than the limit of {limits.MAX_COEFFICIENTS}."
@@ -166,10 +172,15 @@ class Spline(Encoder):
             shared = (on_trials == on_trials[:, :1]).all()
             knots = bases.spline_knots(on_trials[:, 0] if shared else on_trials, df)
         self.knots = np.sort(np.ravel(knots))
-        self.centres = np.average(self._basis(x), axis=0, weights=patterns.counts)
+        self._x, self._counts = x, patterns.counts
+
+    @cached_property
+    def centres(self) -> Floats:
+        """Each function's mean over the trials, left until the design's size has been checked."""
+        return np.average(self._basis(self._x), axis=0, weights=self._counts)
 
     def suffixes(self, full: bool) -> list[str]:
-        return [f"[{k + 1}]" for k in range(len(self.centres))]
+        return [f"[{k + 1}]" for k in range(len(self.knots) + bases.DEGREE)]
 
     def encode(self, values: pd.Series, full: bool) -> Floats:
         return self._basis(_numbers(values)) - self.centres

@@ -8,11 +8,12 @@ import pandas as pd
 from rtstan.arrays import Ints
 from rtstan.design.distinct import distinct, is_constant_within
 from rtstan.design.encoders import Harmonic
-from rtstan.design.labels import level_codes, levels_of
+from rtstan.design.levels import level_codes, levels_of
 from rtstan.design.parameter import Parameter
 
 MAX_DISCRETE = 12  # a number with more distinct values is reported at only a few of them
 MAX_CYCLE = 64
+MAX_COMBINATIONS = 100_000  # over all subjects
 
 
 def reporting_grid(parameter: Parameter, subject: Ints) -> pd.DataFrame:
@@ -29,10 +30,11 @@ def reporting_grid(parameter: Parameter, subject: Ints) -> pd.DataFrame:
     ]
     observed = frame[discrete].iloc[distinct((frame[name] for name in discrete), len(frame))[0]]
 
-    example = np.empty(n_subjects, dtype=np.int64)
-    example[subject] = index[:, 0]
-    subjects = frame[between].iloc[example].assign(subject=np.arange(n_subjects))
-    subjects = _join(subjects, observed)
+    # Past the limit, subjects are not given the combinations that only others met.
+    own = between if len(observed) * n_subjects <= MAX_COMBINATIONS else [*between, *discrete]
+    met = frame[list(dict.fromkeys(own))].iloc[index.ravel()]
+    met = met.assign(subject=np.repeat(subject, index.shape[1]))
+    subjects = _join(met.iloc[distinct((met[name] for name in met), len(met))[0]], observed)
     subjects = _join(subjects, _points(parameter, [n for n in continuous if n not in between]))
     population = _join(observed.assign(subject=-1), _points(parameter, continuous))
 

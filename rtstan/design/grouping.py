@@ -9,10 +9,11 @@ import pandas as pd
 from rtstan.arrays import Ints
 from rtstan.design import limits
 from rtstan.design.distinct import distinct, is_constant_within
-from rtstan.design.labels import label, natural_key
+from rtstan.design.levels import level_codes, levels_of
 from rtstan.design.patterns import is_of_accumulator, read_columns
 from rtstan.errors import InputError
 from rtstan.trials import Trials
+from rtstan.trials.labels import label
 
 Key = tuple[str, ...]
 
@@ -119,7 +120,6 @@ def _read_keys(
             f"The grouping factor {':'.join(columns)} has {len(examples):,} levels, above the "
             f"limit of {most:,}."
         )
-    found = list(zip(*(map(label, table[name].iloc[examples]) for name in columns), strict=True))
-    keys = sorted(set(found), key=lambda key: [natural_key(text) for text in key])
-    position = {key: code for code, key in enumerate(keys)}
-    return keys, np.array([position[key] for key in found], dtype=np.int64)[codes]
+    found = [table[name].iloc[examples] for name in columns]
+    first, order = distinct((level_codes(x, levels_of(x)) for x in found), len(examples))
+    return list(zip(*(map(label, x.iloc[first]) for x in found), strict=True)), order[codes]

@@ -67,17 +67,26 @@ class Parameter:
 
         coder = Coder(self.encoders)
         self.population = [column for term in formula.terms for column in coder.columns(term)]
+        if len({column.name for column in self.population}) < len(self.population):
+            raise InputError("Two coefficients would have the same name. Rename a column.")
         if frozenset() not in coder.spanned:
             raise InputError(
                 "It has neither an intercept nor a factor whose cell means replace one, which "
                 f"would fix the average {name} at 1. Leave out the 0 or the - 1."
             )
+        constant = self._constant(atoms, grouping.codes) if grouping and others else set()
+        self.by_second = self._varying(others, constant, taken=set())
+        taken = self._taken_by_nesting(constant, grouping) if grouping else set()
+        for term in (term for group in own for term in group.terms):
+            if grouping and frozenset(term) in taken:
+                raise InputError(
+                    f"A subject's own effect of {term_name(term)} cannot be told from the effects "
+                    f"of {grouping.name}. Take it out of the (... | subject) term."
+                )
         if several_subjects and not own:
             within = (tuple(a for a in term if a not in self.between) for term in formula.terms)
             own = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
-        self.by_subject = self._varying(own, self.between)
-        constant = self._constant(atoms, grouping.codes) if grouping and others else set()
-        self.by_second = self._varying(others, constant)
+        self.by_subject = self._varying(own, self.between, taken)
         self.shared = list(dict.fromkeys(self.population + self.by_subject.columns))
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
@@ -118,9 +127,30 @@ class Parameter:
         codes = {atom: distinct([atom.values(frame)], len(frame))[1] for atom in atoms}
         return {atom for atom in codes if is_constant_within(codes[atom][index], groups)}
 
-    def _varying(self, groups: Sequence[GroupTerm], constant: set[Atom]) -> Varying:
+    def _taken_by_nesting(self, constant: set[Atom], grouping: Grouping) -> set[frozenset[Atom]]:
+        """Terms such as C(session), which (1 | subject:session) already varies by subject.
+
+        With both, only the priors would divide the variance between subjects and sessions.
+        `constant` holds the atoms that never change within one of the grouping's levels.
+        """
+        if grouping.owners is None:
+            return set()
+        row = np.empty(len(grouping.keys), dtype=np.int64)
+        row[grouping.codes] = self.patterns.index[:, 0]
+        taken = set()
+        for atom in constant - self.between:
+            values = atom.values(self.patterns.frame).iloc[row]
+            names_levels = len(distinct([grouping.owners, values], len(row))[0]) == len(row)
+            if names_levels and (self.encoders[atom].kind == "factor" or values.nunique() == 2):
+                taken |= {frozenset([atom, *column.term]) for column in self.by_second.columns}
+        return taken
+
+    def _varying(
+        self, groups: Sequence[GroupTerm], constant: set[Atom], taken: set[frozenset[Atom]]
+    ) -> Varying:
         """Code a grouping factor's terms together, so that no effect is there twice."""
         coder = Coder(self.encoders)
+        coder.spanned |= taken
         varying = Varying([], [], [], [])
         for group in sorted(groups, key=lambda group: not group.correlated):
             for term in group.terms:

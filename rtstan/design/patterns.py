@@ -10,9 +10,9 @@ import pandas as pd
 from rtstan.arrays import Bools, Ints
 from rtstan.design.atoms import matched_column
 from rtstan.design.distinct import distinct
-from rtstan.design.labels import label
 from rtstan.errors import InputError, suggest
 from rtstan.trials import Trials
+from rtstan.trials.labels import label
 
 
 @dataclass(frozen=True, eq=False)
