@@ -175,6 +175,8 @@ def _fault(node: ast.AST, functions: Collection[str]) -> str | None:
     match node:
         case ast.Attribute():
             return f"{ast.unparse(node)!r} is not a column, and attributes are not allowed."
+        case ast.Subscript():
+            return "subscripts are not allowed; put a column name that has [ ] in `backticks`."
         case ast.BinOp(op=ast.BitXor()):
             return "write a power as **, not ^."
         case ast.Is() | ast.IsNot():

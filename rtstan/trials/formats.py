@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from rtstan.errors import InputError
 from rtstan.trials.delimited import read_delimited
@@ -69,20 +69,19 @@ def _text(path: Path) -> str:
         with gzip.open(path) as file:
             data = file.read(LIMITS["bytes"] + 1)
         check_size(str(path), bytes=len(data))
-    best = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
-    if best is None or "\0" in str(best):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. {_FORMATS}")
-    if not str(best).strip():
+    if not data.strip(b"\xef\xbb\xbf\xff\xfe \t\r\n"):
         raise InputError(f"{path} is empty.")
-    return str(best).lstrip("\ufeff")
+    # A byte-order mark decides, or else these encodings in order: no guess from letter counts.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. {_FORMATS}")
+    return text
 
 
 def _excel(path: Path, words: Collection[str]) -> Sheet:
     with pd.ExcelFile(path) as book:
         as_typed: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
-        tops = book.parse(None, nrows=HEADER_WITHIN, **as_typed)
+        tops = pd.read_excel(book, None, nrows=HEADER_WITHIN, **as_typed)
         headers = {tab: find_header(top.to_numpy(), words) for tab, top in tops.items()}
         best = max(headers, key=lambda tab: headers[tab][:2])
         rivals = [tab for tab in headers if headers[tab][0] == headers[best][0] > 0]
@@ -91,7 +90,7 @@ def _excel(path: Path, words: Collection[str]) -> Sheet:
                 f"{path} has the named columns on several sheets ({some(rivals)}). Save the one "
                 "you mean as a file, or pass pandas.read_excel(path, sheet_name=...)."
             )
-        grid = book.parse(best, **as_typed)
+        grid = pd.read_excel(book, best, **as_typed)
     if grid.empty:
         raise InputError(f"{path} is empty.")
     grid.index += 1

@@ -70,7 +70,9 @@ def _may_be_silent_trial(rows: Rows, blank: pd.Series, outcomes: list[str]) -> p
     if "blank" in rows.request.no_response:
         return rows.table.notna().any(axis=1) | (rows.table.shape[1] == len(outcomes))
     trials = rows.table[~blank]
-    logged_anyway = trials[outcomes].notna().any(axis=1) & np.isnan(rows.numbers("rt")[~blank])
+    # Where trials with no RT still log a response or a score, a wholly blank row is no trial.
+    logged = trials[rows.read_from("response", "correct")].notna().any(axis=1)
+    logged_anyway = logged & np.isnan(rows.numbers("rt")[~blank])
     alike = pd.Series(not logged_anyway.any(), index=rows.table.index)
     for name in rows.table.columns.difference(outcomes):
         if trials[name].notna().all():

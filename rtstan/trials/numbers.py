@@ -20,7 +20,7 @@ def parse_numbers(text: pd.Series, *, decimal_comma: bool = False) -> Floats:
     `decimal_comma` settles a column that gives no evidence of its own.
     """
     text = text.astype(TEXT).fillna("").str.replace("−", "-", regex=False)
-    if _groups_thousands(text, r"\."):
+    if _groups_thousands(text, r"\.", least=1 if decimal_comma else 5):
         text = _replace(text, rf"{_LEAD}\.[0-9]{{3}}", r"\.", "")
     if not _matches(text, _PLAIN).all():
         text = _without_separators(text, decimal_comma)
@@ -36,20 +36,20 @@ def _without_separators(text: pd.Series, decimal_comma: bool) -> pd.Series:
     dotted = rf"{_LEAD}(?:\.[0-9]{{3}})+,[0-9]+"
     grouped = rf"{_LEAD}(?:,[0-9]{{3}})+\.[0-9]+|{_LEAD}(?:,[0-9]{{3}}){{2,}}"
     surely_decimal = (_matches(text, f"{_COMMA_DECIMAL}|{dotted}") & ~either).any()
-    if not surely_decimal and (_matches(text, grouped).any() or _groups_thousands(text, ",")):
+    if not surely_decimal and (_matches(text, grouped).any() or _groups_thousands(text, ",", 2)):
         return _replace(text, f"{grouped}|{EITHER_WAY}", ",", "")
     if surely_decimal or decimal_comma:
         return _replace(_replace(text, dotted, r"\.", ""), _COMMA_DECIMAL, ",", ".")
     return text
 
 
-def _groups_thousands(text: pd.Series, mark: str) -> bool:
-    """Whether a column runs like 534, 987, 1.234: whole hundreds, then a mark and three digits."""
+def _groups_thousands(text: pd.Series, mark: str, least: int) -> bool:
+    """Whether a column runs like 534, 987, 1.234, with at `least` so many values in hundreds."""
     marked = _matches(text, rf"[-+]?[0-9]*{mark}[0-9]+")
     return bool(
         marked.any()
         and _matches(text[marked], rf"[-+]?[1-9][0-9]?{mark}[0-9]{{3}}").all()
-        and _matches(text, r"[1-9][0-9]{2}(?:[.,][0-9]{1,2})?").sum() >= 2
+        and _matches(text, r"[1-9][0-9]{2}(?:[.,][0-9]{1,2})?").sum() >= least
         and not _matches(text, r"[0-9]{4,}").any()
     )
 

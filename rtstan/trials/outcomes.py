@@ -7,12 +7,13 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype
 
 from rtstan.errors import InputError
-from rtstan.trials.cells import as_numbers
+from rtstan.trials.cells import as_numbers, clean
 from rtstan.trials.labels import as_labels, label, relabel
 from rtstan.trials.numbers import EITHER_WAY
 from rtstan.trials.rows import Rows
-from rtstan.trials.wording import option, some
+from rtstan.trials.wording import count, option, some
 
+_NEARLY = 0.98  # of a deadline: a timer may stop a frame early
 _RIGHT = "true t yes y correct corr right hit cr correctrejection wahr vrai waar"
 _WRONG = (
     "false f no n incorrect incorr wrong error err miss missed fa falsealarm "
@@ -34,6 +35,7 @@ def read_outcomes(rows: Rows) -> None:
     if rows.has("correct"):
         found["correct"] = _scores(rows.column("correct"))
     found["silent"] = logged.isna() | _has_no_response_code(rows, logged)
+    found["silent"] |= _timed_out(rows)
     found["rt"] = found["rt"].mask(found["silent"])
 
 
@@ -100,6 +102,24 @@ def _has_no_response_code(rows: Rows, logged: pd.Series) -> pd.Series:
                 named &= found["rt"] >= found.get("deadline", np.inf)
             coded |= named
     return coded
+
+
+def _timed_out(rows: Rows) -> pd.Series:
+    """Trials with a blank response whose RT is the time waited, as OpenSesame logs a timeout."""
+    found = rows.found
+    if not rows.has("response"):
+        return found["silent"]
+    blank = found["response"].isna() & ~found["silent"]
+    codes = pd.Series(rows.request.no_response, dtype=object)
+    if "blank" in rows.request.no_response or clean(codes, declared=True).hasnans:
+        return blank
+    waited = blank & (found["rt"] >= _NEARLY * found.get("deadline", np.inf))
+    if waited.any():
+        rows.notes.append(
+            f"No response and an RT at the deadline was read as a timeout, on "
+            f"{count(waited.sum(), 'trial')}."
+        )
+    return waited
 
 
 def _is(values: pd.Series, code: str) -> pd.Series:

@@ -34,7 +34,8 @@ class Request:
     def of(cls, **given: Any) -> Self:
         given = {name: _plain(value) for name, value in given.items()}
         columns = {role: [given[role]] for role in _ONE_COLUMN if given[role] is not None}
-        columns |= {role: _listed(given[role]) for role in ("subject", "session") if given[role]}
+        several = {role: _listed(given[role]) for role in ("subject", "session")}
+        columns |= {role: specs for role, specs in several.items() if specs}
         deadline = _deadline(given["deadline"])
         if deadline is None and given["deadline"] is not None:
             columns["deadline"] = [given["deadline"]]
@@ -99,7 +100,9 @@ class Request:
 def _plain(value: Any) -> Any:
     """The value in types that JSON can hold."""
     if isinstance(value, np.generic):
-        return value.item()
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
     if isinstance(value, Iterable) and not isinstance(value, str):
         return [_plain(item) for item in value]
     return value

@@ -30,7 +30,10 @@ class Rows:
         self.request = request
         self.notes: list[str] = []
         self.keys: set[str] = set()  # response keys that look like missing values
-        self.specs = {role: self._split(specs) for role, specs in request.columns.items()}
+        self.specs = {
+            role: [name for spec in specs for name in self._as_in_file(spec)]
+            for role, specs in request.columns.items()
+        }
         self.sources = {
             role: [name for spec in specs for name in self._columns_in(role, spec)]
             for role, specs in self.specs.items()
@@ -125,15 +128,18 @@ class Rows:
         if not mask.all():
             self.table, self.found = self.table[mask].copy(), self.found[mask].copy()
 
-    def _split(self, specs: list[str]) -> list[str]:
-        """Column names without spaces or backticks round them, and 'group,id' as two."""
-        known = set(self.raw.cells)
-        parts = [[part.strip(" `") for part in spec.split(",")] for spec in specs]
-        return [
-            name
-            for spec, names in zip(specs, parts, strict=True)
-            for name in (names if spec not in known and known.issuperset(names) else [spec])
-        ]
+    def _as_in_file(self, spec: str) -> list[str]:
+        """The columns that `spec` names ('group,id' is two), or else `spec` as an expression.
+
+        A name in lower case also finds the one column that differs from it only in case.
+        """
+        known = list(self.raw.cells)
+        for parts in [spec], spec.split(","):
+            names = [part.strip(" `") for part in parts]
+            matches = [[x] if x in known else [y for y in known if y.lower() == x] for x in names]
+            if all(len(match) == 1 for match in matches):
+                return [match[0] for match in matches]
+        return [spec]
 
     def _columns_in(self, role: str, spec: str) -> list[str]:
         known = list(self.raw.cells)

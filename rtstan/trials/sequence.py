@@ -46,6 +46,8 @@ def check_sequences(rows: Rows) -> None:
         )
     files = pd.Series(rows.raw.file[found.index], index=found.index)
     _refuse_copies(rows, files)
+    if idle := sorted(set(range(len(rows.raw.names))) - set(files.unique())):
+        rows.notes.append(f"No trial was kept from {some(rows.raw.names[i] for i in idle)}.")
     if not rows.has("subject"):
         _note_undeclared_subjects(rows, files)
     elif not rows.has("session"):

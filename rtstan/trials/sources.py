@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from rtstan.trials.limits import check_size
 from rtstan.trials.wording import some
 
 Place = str | os.PathLike[str]
-Source = Place | pd.DataFrame | Iterable[Place | pd.DataFrame]
+Source: TypeAlias = Place | pd.DataFrame | Iterable[Place | pd.DataFrame]
 
 _NOT_DATA = (".", "~$", "readme", "license", "licence")
 

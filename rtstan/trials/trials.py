@@ -117,6 +117,7 @@ class Trials:
     def names(self) -> tuple[str, ...]:
         """Every name that `predictors` knows."""
         declared = ["subject", "trial"] + ([] if self.session is None else ["session"])
+        declared += ["trial_position"] if self.trial_is_ambiguous else []
         return tuple(dict.fromkeys([*self.table.columns, *declared]))
 
     @property
@@ -137,7 +138,7 @@ class Trials:
         picked = np.asarray(rows)
         index = np.arange(len(self))[picked if picked.size else []]
         index = index[np.argsort(self.subject[index], kind="stable")]
-        arrays = {name: values[index] for name, values in self._arrays().items()}
+        arrays: dict[str, Any] = {name: values[index] for name, values in self._arrays().items()}
         present, arrays["subject"] = np.unique(arrays["subject"], return_inverse=True)
         changes: dict[str, Any] = {
             "table": self.table.iloc[index].reset_index(drop=True),
@@ -151,7 +152,7 @@ class Trials:
         Outcome columns that were named directly are rewritten. Those that an expression read
         cannot be, so they are blanked.
         """
-        seconds = np.round(np.asarray(rt, dtype=np.float64), 6)
+        seconds = np.asarray(rt, dtype=np.float64).round(6)
         chosen = np.array(response, dtype=np.int64)
         if seconds.shape != (len(self),) or chosen.shape != (len(self),):
             raise InputError(f"Give one RT and one response for each of the {len(self):,} trials.")
@@ -204,8 +205,10 @@ class Trials:
                     "'trial' could mean two things: the data have a column 'trial' that differs "
                     "from each trial's position in its subject's sequence. For the column, declare "
                     "it with trial='trial' (--trial trial), adding session= (--session) if it "
-                    "restarts. For the position, rename or remove that column."
+                    "restarts. For the position, write trial_position instead."
                 )
+            return self.trial
+        if name == "trial_position" and self.trial_is_ambiguous and name not in self.table:
             return self.trial
         if name == "session" and self.session is not None:
             return self.session
@@ -222,9 +225,9 @@ class Trials:
         for name in self.outcome_columns:
             table[name] = np.nan
         for role, values in fresh.items():
-            name = self.arguments.get(role)
-            if name in self.outcome_columns:
-                table[name] = values
-                if role == "response" and pd.api.types.is_numeric_dtype(self.table[name]):
-                    table[name] = pd.to_numeric(values, errors="coerce")
+            for name in self.sources.get(role, []):
+                if name.lower() == self.arguments.get(role, "").strip(" `").lower():
+                    table[name] = values
+                    if role == "response" and self.table[name].dtype.kind in "if":
+                        table[name] = pd.to_numeric(values, errors="coerce")
         return table

@@ -120,9 +120,10 @@ def _in_choice(rows: Rows, accumulators: tuple[str, ...]) -> Iterator[Fault]:
         yield Fault("not scored as right or wrong", unscored, "", rows.column("correct"))
     if rows.has("response"):
         response = found["response"]
-        way_on = f"If that RT marks a timeout, give it as {option('no_response')}."
+        way_on = f"If time ran out, give {option('deadline')} and {option('no_response', 'blank')}."
         yield Fault("an RT but no response", answered & response.isna(), way_on, found["rt"])
         if nogo:
+            way_on = f"If that RT is only a filler, give it as {option('no_response')}."
             yield Fault(
                 "an RT for a no-go response", answered & (response == nogo), way_on, None, 0.05
             )
