@@ -1,1 +1,55 @@
-"""Bayesian response-time modelling on Stan."""
+"""Bayesian response-time modelling on Stan.
+
+Each name is imported on first use, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
+    from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
+    from rtstan.fit import Fit
+    from rtstan.loading import load
+    from rtstan.models.race.model import Race
+    from rtstan.trials import Trials, read_trials
+
+_HOMES = {
+    "design": ["LKJ", "Dirichlet", "HalfNormal", "Normal"],
+    "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
+    "fit": ["Fit"],
+    "loading": ["load"],
+    "models.race.model": ["Race"],
+    "trials": ["Trials", "read_trials"],
+}
+
+__all__ = [
+    "LKJ",
+    "Dirichlet",
+    "Fit",
+    "HalfNormal",
+    "InputError",
+    "Normal",
+    "Race",
+    "RtstanError",
+    "SamplingError",
+    "ToolchainError",
+    "Trials",
+    "load",
+    "read_trials",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return importlib.import_module("rtstan.plots")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("rtstan")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"rtstan.{module}"), name)
+    raise AttributeError(f"module 'rtstan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

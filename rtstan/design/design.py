@@ -40,7 +40,7 @@ class Design:
 
     Attributes
     ----------
-    columns, n_columns
+    columns, n_columns, column_names
         Each parameter's part of theta: its population columns, those that only subject effects
         use, and a copy of a nested factor's columns for each slot.
     coefficients
@@ -94,6 +94,16 @@ class Design:
             start = self.n_columns
             self.n_columns += len(p.shared) + self._n_slots * len(p.by_second.columns)
             self.columns[name] = slice(start, self.n_columns)
+        self.column_names = [
+            f"{name}: {label}"
+            for name, p in parameters.items()
+            for label in [column.name for column in p.shared]
+            + [
+                f"{c.name} (slot {s + 1})"
+                for s in range(self._n_slots)
+                for c in p.by_second.columns
+            ]
+        ]
         used = [self._place(name, c) for name, p in parameters.items() for c in p.population]
         self.population: Floats = np.eye(self.n_columns)[:, used]
 

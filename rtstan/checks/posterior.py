@@ -1,0 +1,86 @@
+"""Tables of the posterior itself."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rtstan.arrays import Floats
+from rtstan.errors import InputError
+from rtstan.structure import Draws, Quantities
+
+# The data have barely moved an estimate that keeps this much of its prior's sd, and whose mean is
+# within this many prior sds of the prior's.
+KEPT_SPREAD = 0.8
+SMALL_SHIFT = 0.5
+
+
+def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
+    """The central interval over the first axis, which holds draws."""
+    if not 0 < level < 1:
+        raise InputError(f"level is a probability between 0 and 1, such as 0.9, not {level!r}.")
+    lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return lower, upper
+
+
+def estimate(quantities: Quantities, level: float) -> pd.DataFrame:
+    lower, upper = interval(quantities.values, level)
+    rows, mean = quantities.rows, quantities.values.mean(axis=0)
+    numbers = pd.DataFrame({"mean": mean, "lower": lower, "upper": upper, "level": level})
+    return rows.drop(columns="unit").join(numbers, lsuffix="_data").assign(unit=rows["unit"])
+
+
+def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[str, list[str]]:
+    """Each population-level variable's quantities: the labels of its one dimension, or its name."""
+    variables = diagnostics.loc[diagnostics["level"] == "population", "variable"].unique()
+    return {
+        name: posterior[dims[0]].to_numpy().tolist()
+        if (dims := posterior[name].dims[2:])
+        else [name]
+        for name in variables
+    }
+
+
+def summarise(
+    posterior: xr.Dataset, prior: Draws, diagnostics: pd.DataFrame, level: float
+) -> pd.DataFrame:
+    names = population_names(posterior, diagnostics)
+    values = np.hstack([posterior[n].to_numpy().reshape(-1, len(own)) for n, own in names.items()])
+    before = np.hstack([prior[name].reshape(-1, len(own)) for name, own in names.items()])
+    lower, upper = interval(values, level)
+    mean, sd, prior_sd = values.mean(axis=0), values.std(axis=0, ddof=1), before.std(axis=0)
+    unmoved = np.abs(mean - before.mean(axis=0)) < SMALL_SHIFT * prior_sd
+    own = diagnostics[diagnostics["level"] == "population"]
+    return pd.DataFrame(
+        {
+            "name": [name for labels in names.values() for name in labels],
+            "mean": mean,
+            "sd": sd,
+            "lower": lower,
+            "upper": upper,
+            "level": level,
+            "r_hat": own["r_hat"].to_numpy(),
+            "ess_bulk": own["ess_bulk"].to_numpy(),
+            "sd_over_prior_sd": sd / prior_sd,
+            "prior_dominated": unmoved & (sd > KEPT_SPREAD * prior_sd),
+        }
+    )
+
+
+def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40) -> str:
+    """The population's estimates as text, and which quantities are mostly prior."""
+    population = estimates[estimates["subject"].isna()].drop(columns=["subject", "level"])
+    table = (
+        population.head(most_rows).fillna("").to_string(index=False, float_format="{:.4g}".format)
+    )
+    lines = [f"Population estimates, with {estimates['level'].iloc[0]:.0%} intervals:", table]
+    if len(population) > most_rows:
+        lines.append(f"... and {len(population) - most_rows} more in estimates().")
+    marked = summary.loc[summary["prior_dominated"], "name"]
+    correlations = marked.str.startswith("cor(")
+    names = [
+        *marked[~correlations],
+        *([f"{correlations.sum()} correlation(s)"] * bool(correlations.any())),
+    ]
+    if names:
+        lines.append(f"\nBarely moved from the prior by the data: {'; '.join(names)}.")
+    return "\n".join(lines)

@@ -1,0 +1,63 @@
+"""The settings that every model's `fit` takes."""
+
+import secrets
+import sys
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any
+
+from rtstan.engine.cache import announce
+from rtstan.errors import InputError, suggest
+
+
+def _someone_is_watching() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to sample.
+
+    Attributes
+    ----------
+    seed
+        The same seed, data and settings give the same draws. By default a new one, which is recorded.
+    chains, draws, warmup
+        The number of chains, and each one's first number of draws and of warm-up iterations.
+    quadrature
+        Whether to sum over trials by quadrature, where that is shorter and proves accurate.
+    executor
+        Where to run the chains. By default, on this machine's cores.
+    progress
+        Whether to show progress. By default, only in a terminal or a notebook.
+    """
+
+    seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
+    chains: int = 4
+    draws: int = 500
+    warmup: int = 150
+    quadrature: bool = True
+    executor: Executor | None = None
+    progress: bool = field(default_factory=_someone_is_watching)
+
+    def __post_init__(self) -> None:
+        for name, least in {"seed": 0, "chains": 2, "draws": 20, "warmup": 60}.items():
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+                raise InputError(
+                    f"{name} must be a whole number of {least} or more, not {value!r}."
+                )
+            object.__setattr__(self, name, int(value))
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """The options with these values, where None stands for the default."""
+        known = [each.name for each in fields(cls)]
+        for name in given.keys() - set(known):
+            raise InputError(f"There is no option {name!r}. {suggest(name, known)}")
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def tell(self, message: str) -> None:
+        if self.progress:
+            announce(message)

@@ -1,0 +1,190 @@
+"""The pilot: a Gaussian approximation to each subject's likelihood, from Stan's own gradients.
+
+Subject j has coefficients `theta[j] = from_population @ beta + from_subject @ u[j]`. Subjects are
+independent given theta, so one gradient serves all of them at once. The sampler uses the result only
+to change variables (stan/functions/whitening.stan): a poor pilot costs speed, never accuracy.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtstan.arrays import Floats
+from rtstan.engine.program import Program, Variables
+
+MOST_PASSES = 40
+STEPS = np.array([1, 0.5, 0.2, 0.05, 0])
+
+# From points x groups x coefficients to each group's log likelihood, and its gradient, at each point.
+Likelihood = Callable[[Floats], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """The Gaussian prior on theta.
+
+    `precision` gives the prior precision of u, for all subjects or for each, from each subject's
+    expected `u u'`; None asks for a first guess. An effect whose prior is not Gaussian has that
+    prior in the likelihood, and a precision of zero here.
+    """
+
+    from_population: Floats
+    from_subject: Floats
+    beta_mean: Floats
+    beta_sd: Floats
+    precision: Callable[[Floats | None], Floats]
+
+
+@dataclass(frozen=True)
+class Quadratics:
+    """Each group's log likelihood as `shift' x - x' curvature x / 2`."""
+
+    curvature: Floats
+    shift: Floats
+
+    def stored(self) -> Floats:
+        """Each curvature's lower triangle, column after column."""
+        columns, rows = np.triu_indices(self.curvature.shape[-1])
+        return self.curvature[:, rows, columns]
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The approximate posterior. Given beta, u[j] has the likelihood `own`, less `coupling @ beta`."""
+
+    hierarchy: Hierarchy
+    own: Quadratics
+    coupling: Floats
+    precision: Floats
+    beta: Floats
+    beta_covariance: Floats
+    u: Floats
+    u_covariance: Floats
+    theta_covariance: Floats
+
+    @property
+    def theta(self) -> Floats:
+        return self.hierarchy.from_population @ self.beta + self.u @ self.hierarchy.from_subject.T
+
+    def draw_theta(self, n: int, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal((n, *self.theta.shape, 1))
+        return self.theta + (np.linalg.cholesky(self.theta_covariance) @ noise)[..., 0]
+
+    def stan_data(self) -> dict[str, Floats]:
+        """What the programs' whitening takes. Subjects vary fastest in `shift` and `coupling`."""
+        return {
+            "beta_centre": self.beta,
+            "beta_scale": np.linalg.cholesky(self.beta_covariance),
+            "curvature": self.own.stored(),
+            "shift": self.own.shift.T.ravel(),
+            "coupling": self.coupling.transpose(1, 0, 2).reshape(self.u.size, len(self.beta)),
+        }
+
+
+def subject_likelihood(program: Program, held: Variables | None = None) -> Likelihood:
+    """For a program in pilot mode: its parameters are `pilot_theta`, any `held` ones, and `probe`."""
+
+    def likelihood(theta: Floats) -> tuple[Floats, Floats]:
+        fixed = {n: np.broadcast_to(x, (len(theta), *x.shape)) for n, x in (held or {}).items()}
+        points = {"pilot_theta": theta, **fixed, "probe": np.zeros(theta.shape[:2])}
+        gradient = program.gradients(points)[1]
+        return gradient["probe"], gradient["pilot_theta"]
+
+    return likelihood
+
+
+def run_pilot(likelihood: Likelihood, hierarchy: Hierarchy, start: Floats) -> Pilot:
+    """Alternate Newton steps on every subject with EM on the population, until neither moves."""
+    precision = hierarchy.precision(None)
+    reach, free = _reach(hierarchy, precision)
+    theta = start
+    covariance = np.tile(np.diag((0.003 * reach) ** 2), (len(start), 1, 1))
+    for _ in range(MOST_PASSES):
+        local = approximate(likelihood, theta, covariance, ridge=0.1 * free)
+        pilot = _fit_population(local, hierarchy, precision)
+        precision, covariance = pilot.precision, pilot.theta_covariance
+        step = pilot.theta - theta
+        distance = np.einsum("jc,jc->j", step, np.linalg.solve(covariance, step[..., None])[..., 0])
+        if distance.mean() < 0.3 and distance.max() < 2:
+            break
+        theta = _line_search(likelihood, pilot, theta, reach)
+    return pilot
+
+
+def approximate(
+    likelihood: Likelihood, centre: Floats, covariance: Floats, ridge: Floats | float = 0.0
+) -> Quadratics:
+    """Quadratics with the gradient at `centre`, and the mean curvature over one sd around it.
+
+    Where the likelihood falls off a cliff within that sd, the curvature is taken closer in.
+    """
+    n = centre.shape[1]
+    factor = np.linalg.cholesky(covariance)
+    for _ in range(8):
+        offsets = factor.transpose(2, 0, 1)
+        value, gradient = likelihood(centre + np.concatenate([offsets, -offsets, 0 * offsets[:1]]))
+        bend = 2 * value[-1] - value[:n] - value[n:-1]
+        cliff = ~(bend < 12).all(axis=0) | ~np.isfinite(gradient).all(axis=(0, 2))
+        if not cliff.any():
+            break
+        factor[cliff] /= 4
+    secant = np.nan_to_num(gradient[n:-1] - gradient[:n]).transpose(1, 0, 2) @ factor / 2
+    values, vectors = np.linalg.eigh((secant + secant.mT) / 2)
+    root = np.linalg.solve(factor.mT, vectors * np.sqrt(np.abs(values))[:, None])
+    curvature = root @ root.mT + np.eye(n) * ridge
+    return Quadratics(curvature, np.nan_to_num(gradient[-1]) + np.matvec(curvature, centre))
+
+
+def _reach(hierarchy: Hierarchy, precision: Floats) -> tuple[Floats, Floats]:
+    """How far each coefficient may move in a pass, and which have no Gaussian prior."""
+    diagonal = np.atleast_2d(np.diagonal(precision, axis1=-2, axis2=-1))[0]
+    variance = np.divide(1, diagonal, out=np.full_like(diagonal, 25), where=diagonal > 0)
+    total = (
+        hierarchy.from_population**2 @ hierarchy.beta_sd**2 + hierarchy.from_subject**2 @ variance
+    )
+    free = np.minimum(np.abs(hierarchy.from_subject) @ (diagonal == 0), 1)
+    return np.sqrt(total), free
+
+
+def _fit_population(local: Quadratics, hierarchy: Hierarchy, precision: Floats) -> Pilot:
+    """EM for the prior precision, in the Gaussian model that the quadratics make."""
+    F, R = hierarchy.from_population, hierarchy.from_subject
+    own = Quadratics(R.T @ local.curvature @ R, local.shift @ R)
+    coupling = R.T @ local.curvature @ F
+    beta_curvature = F.T @ local.curvature.sum(axis=0) @ F + np.diag(hierarchy.beta_sd**-2.0)
+    beta_shift = local.shift.sum(axis=0) @ F + hierarchy.beta_mean / hierarchy.beta_sd**2
+    for _ in range(8):
+        used = precision
+        conditional = np.linalg.inv(own.curvature + precision)
+        slope = conditional @ coupling
+        beta_covariance = np.linalg.inv(beta_curvature - (coupling.mT @ slope).sum(axis=0))
+        beta_covariance = (beta_covariance + beta_covariance.T) / 2
+        beta = beta_covariance @ (beta_shift - np.vecmat(own.shift, slope).sum(axis=0))
+        u = np.matvec(conditional, own.shift) - slope @ beta
+        u_covariance = conditional + slope @ beta_covariance @ slope.mT
+        precision = hierarchy.precision(u_covariance + u[:, :, None] * u[:, None])
+    total = F - R @ slope
+    covariance = R @ conditional @ R.T + total @ beta_covariance @ total.mT
+    covariance += 1e-6 * np.eye(len(F)) * covariance
+    return Pilot(hierarchy, own, coupling, used, beta, beta_covariance, u, u_covariance, covariance)
+
+
+def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, reach: Floats) -> Floats:
+    """The best point for each subject on the way from `theta` to the pilot's estimate."""
+    F, R = pilot.hierarchy.from_population, pilot.hierarchy.from_subject
+    step = pilot.theta - theta
+    longest = 1 / np.maximum(1, np.abs(step / reach).max(axis=1))
+    fraction = (STEPS[:, None] * longest)[..., None]
+    candidates = theta + fraction * step
+    u = (candidates - F @ pilot.beta) @ np.linalg.pinv(R).T
+    prior = -0.5 * np.vecdot(u, np.matvec(pilot.precision, u))
+    # A coefficient that all subjects share follows the others' trials too, so no subject's own
+    # likelihood may hold it back: count its expected loss as no loss.
+    shared = (theta - F @ pilot.beta) - u[-1] @ R.T
+    value, gradient = likelihood(candidates)
+    pull = np.vecdot(np.nan_to_num(gradient[0]), shared)
+    score = np.nan_to_num(
+        value + prior + fraction[..., 0] * np.where(value[0] > -1e20, pull, 0), nan=-np.inf
+    )
+    return candidates[score.argmax(axis=0), np.arange(len(theta))]

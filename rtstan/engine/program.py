@@ -1,0 +1,115 @@
+"""One Stan program with one set of data, and the three ways to run it."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from cmdstanpy import CmdStanMCMC, CmdStanModel
+
+from rtstan.arrays import Floats
+from rtstan.engine.compiler import executable
+from rtstan.engine.processes import stop_children, supervised
+from rtstan.errors import SamplingError
+
+Data = Mapping[str, Any]
+Variables = dict[str, Floats]
+
+# rtstan reports failures and diagnostics itself; with a handler, cmdstanpy adds none of its own.
+logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
+
+
+def encode(data: Data) -> bytes:
+    """Stan's JSON. Empty arrays are left out, which CmdStan allows whatever their shape."""
+    arrays = {name: np.asarray(value) for name, value in data.items()}
+    plain = {
+        name: array.astype(np.int64 if array.dtype.kind in "biu" else np.float64, order="C")
+        for name, array in arrays.items()
+        if array.size
+    }
+    values = {name: array if array.ndim else array.item() for name, array in plain.items()}
+    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+class Program:
+    """A compiled program and its data, in a scratch folder. Get one from `open_program`."""
+
+    def __init__(self, name: str, data: bytes, folder: Path) -> None:
+        self._model = CmdStanModel(exe_file=executable(name))
+        self._folder = folder
+        self._data = folder / "data.json"
+        self._data.write_bytes(data)
+
+    def gradients(self, points: Variables) -> tuple[Floats, Variables]:
+        """The log density and its gradient at several points.
+
+        `points` has every parameter of non-zero size, in the program's order, each with one leading
+        axis over the points.
+        """
+        shapes = {name: values.shape[1:] for name, values in points.items()}
+        header = ",".join(
+            ".".join([name, *(str(i + 1) for i in reversed(index))])
+            for name, shape in shapes.items()
+            for index in np.ndindex(shape[::-1])
+        )
+        rows = np.hstack([values.reshape(len(values), -1, order="F") for values in points.values()])
+        lines = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+        file = self._folder / "points.csv"
+        file.write_bytes(header.encode() + b"\n" + lines[2:-2].replace(b"],[", b"\n") + b"\n")
+        table = self._model.log_prob(str(file), str(self._data), sig_figs=17).to_numpy(dtype=float)
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
+        blocks = np.hsplit(table[:, 1:], ends[:-1])
+        return table[:, 0], {
+            name: block.reshape(len(table), *shape, order="F")
+            for (name, shape), block in zip(shapes.items(), blocks, strict=True)
+        }
+
+    def generate(self) -> tuple[Variables, Floats]:
+        """Run the generated quantities once: their values, and a row for each vector printed."""
+        result = self.sample(fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=12)
+        (console,) = result.stdout_files or ()
+        with Path(console).open("rb") as lines:
+            printed = [np.fromstring(line[1:-2], sep=",") for line in lines if line[:1] == b"["]
+        return {name: x[0] for name, x in result.stan_variables().items()}, np.array(printed)
+
+    def sample(self, show_progress: bool = False, **options: Any) -> CmdStanMCMC:
+        """One chain. Its draws must be read before the program is closed."""
+        return self._model.sample(
+            str(self._data),
+            chains=1,
+            output_dir=self._folder,
+            show_progress=show_progress,
+            **options,
+        )
+
+
+@contextmanager
+def open_program(name: str, data: Data | bytes, tag: str = "") -> Iterator[Program]:
+    """However the block ends, it leaves no process and no file.
+
+    The scratch folder's name holds `tag`, by which another thread can stop the process.
+    """
+    try:
+        with supervised(), tempfile.TemporaryDirectory(prefix=f"rtstan-{tag}-") as folder:
+            try:
+                yield Program(name, data if isinstance(data, bytes) else encode(data), Path(folder))
+            except BaseException:
+                stop_children(folder)
+                raise
+    except OSError as error:
+        raise SamplingError(
+            f"Stan's working files could not be written in {tempfile.gettempdir()}: "
+            f"{error.strerror}. Make room there, or set TMPDIR to another folder."
+        ) from error
+    except (RuntimeError, ValueError) as error:
+        if type(error) not in (RuntimeError, ValueError):  # cmdstanpy raises exactly these
+            raise
+        detail = str(error).partition("Command and output files")[0].strip()
+        raise SamplingError(
+            f"The Stan program {name!r} stopped before it had finished: it may have been killed, "
+            f"or run out of memory or disk space. Run again to resume. {detail}"
+        ) from error

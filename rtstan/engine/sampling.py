@@ -1,0 +1,173 @@
+"""Running chains until they have converged, or until the stated caps are reached."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rtstan.arrays import Floats
+from rtstan.engine.chains import Chain, ChainTask
+from rtstan.engine.convergence import Verdict, diagnose
+from rtstan.engine.options import Options
+from rtstan.engine.program import Data, Variables, encode
+from rtstan.engine.workers import Workers
+
+ACCEPTANCE = [0.8, 0.95, 0.99]  # the target of the first attempt, and of each restart
+MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
+
+
+@dataclass(frozen=True)
+class Target:
+    """A posterior to sample.
+
+    Attributes
+    ----------
+    centre, spread
+        A rough mean and sd of each parameter, in the program's order. All are unconstrained.
+    name_draws
+        Turns the program's variables, with chain and draw axes in front, into the posterior.
+    """
+
+    program: str
+    data: Data
+    centre: Variables
+    spread: Variables
+    name_draws: Callable[[Variables], xr.Dataset]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The draws of the last attempt, their diagnostics, and a record of every attempt."""
+
+    posterior: xr.Dataset
+    statistics: xr.Dataset
+    diagnostics: pd.DataFrame
+    verdict: Verdict
+    attempts: list[dict[str, Any]]
+
+
+def sample(target: Target, options: Options, workers: Workers, rng: np.random.Generator) -> Sample:
+    """Sample; restart with a smaller step after divergences, and extend chains that mix slowly."""
+    seeds = _seeds(rng)
+    tasks = _first_tasks(target, options, rng, next(seeds))
+    chains = workers.run(tasks)
+    attempts: list[dict[str, Any]] = []
+    restarts, draws, action = 0, options.draws, "start"
+    while True:
+        if action == "extend":
+            more = min(draws, MOST_DRAWS * options.draws - draws)
+            tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
+            chains = [a.then(b) for a, b in zip(chains, workers.run(tasks), strict=True)]
+            draws += more
+        else:
+            tasks = _continued(
+                tasks,
+                chains,
+                seed=next(seeds),
+                variance=_pooled_variance(target, chains),
+                acceptance=ACCEPTANCE[restarts],
+                warmup=options.warmup // 3 if action == "start" else options.warmup,
+                draws=draws,
+                progress=options.progress,
+            )
+            chains = workers.run(tasks)
+        result = _judged(target, chains, attempts, action, ACCEPTANCE[restarts])
+        if result.verdict.divergences and restarts < len(ACCEPTANCE) - 1:
+            action, restarts = "restart", restarts + 1
+        elif not result.verdict.mixed and draws < MOST_DRAWS * options.draws:
+            action = "extend"
+        else:
+            return result
+        options.tell(f"{'; '.join(result.verdict.problems())}: the chains {action}")
+
+
+def _seeds(rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        yield int(rng.integers(2**31))
+
+
+def _first_tasks(
+    target: Target, options: Options, rng: np.random.Generator, seed: int
+) -> list[ChainTask]:
+    """Short chains from scattered starts, whose draws refine the metric."""
+    data = encode(target.data)
+    return [
+        ChainTask(
+            program=target.program,
+            data=data,
+            start={
+                name: centre + target.spread[name] * rng.uniform(-1, 1, centre.shape)
+                for name, centre in target.centre.items()
+            },
+            variance=_flat(target.spread) ** 2,
+            seed=seed,
+            number=number + 1,
+            step_size=0.2,
+            acceptance=ACCEPTANCE[0],
+            warmup=options.warmup // 4,
+            draws=options.warmup - options.warmup // 4 - options.warmup // 3,
+        )
+        for number in range(options.chains)
+    ]
+
+
+def _continued(tasks: list[ChainTask], chains: list[Chain], **changes: Any) -> list[ChainTask]:
+    return [task.after(chain, **changes) for task, chain in zip(tasks, chains, strict=True)]
+
+
+def _flat(variables: Variables) -> Floats:
+    """In the order of Stan's unconstrained vector."""
+    return np.concatenate([values.ravel(order="F") for values in variables.values()])
+
+
+def _pooled_variance(target: Target, chains: list[Chain]) -> Floats:
+    """Each parameter's variance over all the chains, drawn a little toward the pilot's."""
+    variances = {}
+    for name, spread in target.spread.items():
+        if spread.size:
+            draws = np.concatenate([chain.variables[name] for chain in chains])
+            variances[name] = (len(draws) * draws.var(axis=0) + 40 * spread**2) / (len(draws) + 40)
+    return _flat(variances)
+
+
+def _judged(
+    target: Target,
+    chains: list[Chain],
+    attempts: list[dict[str, Any]],
+    action: str,
+    acceptance: float,
+) -> Sample:
+    """Diagnose the chains, and add the attempt to the record."""
+    names = chains[0].variables
+    posterior = target.name_draws({n: np.stack([c.variables[n] for c in chains]) for n in names})
+    statistics = xr.Dataset(
+        {
+            name: (("chain", "draw"), np.stack([chain.statistics[name] for chain in chains]))
+            for name in chains[0].statistics
+        }
+    )
+    statistics["diverging"] = statistics["diverging"].astype(bool)
+    index = {name: np.arange(size) for name, size in statistics.sizes.items()}
+    diagnostics = diagnose(posterior)
+    verdict = Verdict.of(diagnostics, int(statistics["diverging"].sum()))
+    attempts.append(
+        {
+            "action": action,
+            "draws": statistics.sizes["draw"],
+            "target_acceptance": acceptance,
+            "step_size": float(statistics["step_size"].mean()),
+            "leapfrog_steps": float(statistics["n_steps"].mean()),
+            **dataclasses.asdict(verdict),
+        }
+    )
+    return Sample(
+        posterior.assign_coords(index),
+        statistics.assign_coords(index),
+        diagnostics,
+        verdict,
+        attempts,
+    )

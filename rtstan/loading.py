@@ -1,0 +1,34 @@
+"""Opening a saved fit."""
+
+from os import PathLike
+
+from rtstan import storage
+from rtstan.errors import InputError
+from rtstan.fit import Fit
+from rtstan.models.race.model import Race
+from rtstan.trials import Trials
+
+MODELS = {model.__name__: model for model in [Race]}
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote, on any machine. No code from the file is run."""
+    contents = storage.read(path)
+    try:
+        return _fit(contents)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: it does not describe a model ({error}).") from error
+
+
+def _fit(contents: storage.Contents) -> Fit:
+    attributes = contents.attributes
+    return Fit(
+        model=MODELS[attributes["model"]](**attributes["arguments"]),
+        trials=Trials.from_tables(contents.tables["trials"], attributes["trials"]),
+        posterior=contents.datasets["posterior"],
+        sample_stats=contents.datasets["sample_stats"],
+        run=attributes["run"],
+        tables=contents.tables["tables"],
+        learned=attributes["learned"],
+        stages={name: _fit(stage) for name, stage in contents.stages.items()},
+    )

@@ -1,0 +1,1 @@
+"""The models: each builds Stan data, names its draws and simulates trials."""

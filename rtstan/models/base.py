@@ -1,0 +1,113 @@
+"""What every model shares: its arguments, and the way from trials to a `Fit`."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rtstan.engine.options import Options
+from rtstan.engine.sampling import Sample
+from rtstan.engine.workers import Workers, open_workers
+from rtstan.errors import InputError
+from rtstan.fit import Fit
+from rtstan.structure import Structure
+from rtstan.trials import Trials
+
+
+@dataclass(frozen=True)
+class Result:
+    """What fitting found. The attributes after `sample` go into the `Fit`'s of the same names."""
+
+    sample: Sample
+    tables: dict[str, pd.DataFrame]
+    run: dict[str, Any] = field(default_factory=dict)
+    learned: dict[str, Any] = field(default_factory=dict)
+    stages: dict[str, Fit] = field(default_factory=dict)
+
+
+class Model(ABC):
+    """A model that has not yet met any trials. Subclasses are frozen dataclasses."""
+
+    def fit(self, trials: Trials, **options: Any) -> Fit:
+        """Sample the posterior until it has converged, or the caps on trying are reached.
+
+        The options are those of `rtstan.engine.options.Options`: `seed`, `chains`, `draws`,
+        `warmup`, `quadrature`, `executor` and `progress`.
+        """
+        check_trials(trials)
+        settings = Options.of(**options)
+        with open_workers(settings.executor) as workers:
+            return self.fit_with(trials, settings, workers, np.random.default_rng(settings.seed))
+
+    def fit_with(
+        self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Fit:
+        """`fit`, as one part of a larger job."""
+        started = cpu_seconds()
+        result = self._estimate(trials, options, workers, rng)
+        verdict = result.sample.verdict
+        run = {
+            "seed": options.seed,
+            "versions": versions(),
+            "cpu_seconds": {"fit": cpu_seconds() - started},
+            "n_trials": len(trials),
+            "n_subjects": trials.n_subjects,
+            "converged": verdict.converged,
+            "problems": verdict.problems(),
+            **vars(verdict),
+            "chains": options.chains,
+            "warmup": options.warmup,
+            "attempts": result.sample.attempts,
+            **result.run,
+        }
+        return Fit(
+            model=self,
+            trials=trials,
+            posterior=result.sample.posterior,
+            sample_stats=result.sample.statistics,
+            run=run,
+            tables={"diagnostics": result.sample.diagnostics, **result.tables},
+            learned=result.learned,
+            stages=result.stages,
+        )
+
+    def describe(self, trials: Trials) -> str:
+        """The model as it applies to these trials, with every prior by name."""
+        check_trials(trials)
+        return self.bind(trials).describe()
+
+    @abstractmethod
+    def bind(self, trials: Trials, **learned: Any) -> Structure:
+        """The model applied to these trials, given what an earlier stage has `learned` from them."""
+
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """JSON-able arguments from which the class makes this model again."""
+
+    @abstractmethod
+    def _estimate(
+        self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Result: ...
+
+
+def check_trials(trials: object) -> None:
+    if not isinstance(trials, Trials):
+        raise InputError(
+            f"A model takes trials, not a {type(trials).__name__}. Pass the data through "
+            "rtstan.read_trials first, naming its columns."
+        )
+
+
+def cpu_seconds() -> float:
+    """The CPU time of this process and of its finished children."""
+    return sum(os.times()[:4])
+
+
+def versions() -> dict[str, str]:
+    packages = ["rtstan", "cmdstanpy", "numpy", "pandas", "arviz-stats"]
+    return {"python": python_version(), **{name: version(name) for name in packages}}

@@ -1,0 +1,1 @@
+"""The hierarchical race of Wald accumulators, for any design."""

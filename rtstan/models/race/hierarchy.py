@@ -1,0 +1,167 @@
+"""The race's hierarchy: its priors as Stan data, as the pilot's Gaussians and as random draws."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from rtstan.arrays import Floats, Ints
+from rtstan.design import Design, Prior
+from rtstan.engine.pilot import Hierarchy
+from rtstan.models.race.cells import item_shape
+from rtstan.models.race.mixture import ACCURACY, Contaminants
+
+
+class Group:
+    """The Gaussian effects of one grouping factor: of subjects, or of items or sessions."""
+
+    def __init__(
+        self, name: str, effects: list[str], sd: Ints, correlated: int, priors: Mapping[str, Prior]
+    ) -> None:
+        self.effects = effects
+        self.sd = sd
+        self.correlated = correlated if correlated > 1 else 0
+        self.eta = priors[f"cor({name})"].arguments[0] if self.correlated else 1.0
+        self.pairs = [
+            f"cor({name}) {a}, {b}" for a, b in combinations(effects[: self.correlated], 2)
+        ]
+        self.upper = np.triu_indices(self.correlated, 1)
+
+    def __len__(self) -> int:
+        return len(self.effects)
+
+    def covariance(self, sd: Floats, correlation: Floats) -> Floats:
+        """From draws of all the sds, and of this group's correlations in the order of `pairs`."""
+        matrix = np.tile(np.eye(len(self)), (len(sd), 1, 1))
+        matrix[:, *self.upper] = matrix[:, *self.upper[::-1]] = correlation
+        return matrix * sd[:, self.sd, None] * sd[:, None, self.sd]
+
+    def draw_correlations(self, n: int, rng: np.random.Generator) -> Floats:
+        """Draws from the LKJ prior, as the correlations of a Wishart matrix (Bartlett's method)."""
+        k = self.correlated
+        factor = np.tril(rng.standard_normal((n, k, k)), -1)
+        freedom = 2 * self.eta + k - 1 - np.arange(k)
+        factor[:, range(k), range(k)] = np.sqrt(rng.chisquare(freedom, (n, k)))
+        factor /= np.linalg.norm(factor, axis=2, keepdims=True)
+        return (factor @ factor.mT)[:, *self.upper]
+
+    def estimate(self, moments: Floats | None, scale: Floats) -> Floats:
+        """A rough covariance from each member's expected outer product, and the sds' priors."""
+        guess = (scale[self.sd] / 2) ** 2
+        if moments is None:
+            return np.diag(guess)
+        n, total = len(moments), moments.sum(axis=0)
+        shared = self.sd[:, None] == self.sd
+        variance = (shared @ np.diag(total) + guess / 2) / (n * shared.sum(axis=1) + 0.5)
+        k = self.correlated
+        root = np.sqrt(np.diag(total))
+        correlation = np.eye(len(self))
+        correlation[:k, :k] = (total / root / root[:, None])[:k, :k] * n / (n + k)
+        np.fill_diagonal(correlation, 1)
+        return correlation * np.sqrt(variance * variance[:, None])
+
+
+class RaceHierarchy:
+    """theta = from_population @ beta + from_subject @ u, with the contaminants' columns last."""
+
+    def __init__(self, design: Design, contaminants: Contaminants, priors: Mapping[str, Prior]):
+        self.coefficients = [
+            *design.coefficients["name"],
+            *[ACCURACY] * contaminants.learns_accuracy,
+        ]
+        self.sds = list(design.sds["name"])
+        self.beta_mean, self.beta_sd = np.array([priors[n].arguments for n in self.coefficients]).T
+        self.sd_scale = np.array([priors[name].arguments[0] for name in self.sds])
+
+        own = design.effects[design.effects["slot"] < 0]
+        self.own = Group(
+            "subject", list(own["name"]), own["sd"].to_numpy(), design.n_correlated, priors
+        )
+        self.second = Group("", [], np.zeros(0, dtype=np.int64), 0, priors)
+        self.sessions = 0
+        if second := design.second:
+            names, sd = list(second.effects["name"]), second.effects["sd"].to_numpy()
+            self.second = Group(second.name, names, sd, second.n_correlated, priors)
+            self.sessions = second.n_slots
+        self.n_items = item_shape(design)[0]
+        self.n_free = contaminants.n_free
+
+        placed = np.eye(contaminants.n_columns)
+        self.from_population = block_diag(
+            design.population, placed[:, : contaminants.learns_accuracy]
+        )
+        self.from_subject = block_diag(design.subject, placed[:, contaminants.learns_accuracy :])
+
+    def stan_data(self) -> dict[str, Any]:
+        return {
+            "C": len(self.from_population),
+            "K": len(self.coefficients),
+            "P": self.from_subject.shape[1],
+            "G": len(self.own),
+            "I": self.n_items,
+            "Q": len(self.second),
+            "sessions": self.sessions,
+            "from_population": self.from_population,
+            "from_subject": self.from_subject,
+            "beta_prior_mean": self.beta_mean,
+            "beta_prior_sd": self.beta_sd,
+            "sds": len(self.sds),
+            "sd_prior_sd": self.sd_scale,
+            "subject_sd": self.own.sd + 1,
+            "second_sd": self.second.sd + 1,
+            "correlated": [self.own.correlated, self.second.correlated],
+            "lkj_eta": [self.own.eta, self.second.eta],
+        }
+
+    def for_pilot(self) -> Hierarchy:
+        return Hierarchy(
+            self.from_population, self.from_subject, self.beta_mean, self.beta_sd, self._precision
+        )
+
+    def split(self, matrices: Floats) -> tuple[Floats, Floats]:
+        """From a matrix over u for each subject: those over the own effects, and each session's."""
+        g, q = len(self.own), len(self.second)
+        blocks = [slice(g + s * q, g + (s + 1) * q) for s in range(self.sessions)]
+        sessions = [matrices[:, block, block] for block in blocks]
+        return matrices[:, :g, :g], np.concatenate(sessions or [np.zeros((0, q, q))])
+
+    def draw_population(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Prior draws of beta, the sds and the correlations."""
+        return {
+            "beta": rng.normal(self.beta_mean, self.beta_sd, (n, len(self.beta_mean))),
+            "sd": np.abs(rng.normal(0, self.sd_scale, (n, len(self.sds)))),
+            "correlation": np.hstack(
+                [g.draw_correlations(n, rng) for g in (self.own, self.second)]
+            ),
+        }
+
+    def draw_members(
+        self,
+        population: Mapping[str, Floats],
+        n_subjects: int,
+        n_items: int,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Floats]:
+        """New subjects' theta (zero in their own contaminant columns) and new items' effects."""
+        n = len(population["beta"])
+        correlations = np.hsplit(population["correlation"], [len(self.own.pairs)])
+        own, second = (
+            np.linalg.cholesky(group.covariance(population["sd"], correlation)).mT
+            for group, correlation in zip((self.own, self.second), correlations, strict=True)
+        )
+        u = [
+            rng.standard_normal((n, n_subjects, factor.shape[1])) @ factor
+            for factor in [own, *[second] * self.sessions]
+        ]
+        theta = np.dstack([*u, np.zeros((n, n_subjects, self.n_free))]) @ self.from_subject.T
+        theta += (population["beta"] @ self.from_population.T)[:, None]
+        return theta, rng.standard_normal((n, n_items, len(self.second))) @ second
+
+    def _precision(self, moments: Floats | None) -> Floats:
+        own, sessions = (None, None) if moments is None else self.split(moments)
+        blocks = [np.linalg.inv(self.own.estimate(own, self.sd_scale))]
+        if self.sessions:
+            blocks += [np.linalg.inv(self.second.estimate(sessions, self.sd_scale))] * self.sessions
+        return block_diag(*blocks, np.zeros((self.n_free, self.n_free)))

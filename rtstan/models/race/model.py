@@ -1,0 +1,114 @@
+"""`Race`: the hierarchical race of Wald accumulators."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rtstan.arrays import Floats
+from rtstan.design import Prior
+from rtstan.engine.options import Options
+from rtstan.engine.workers import Workers
+from rtstan.errors import InputError
+from rtstan.models.base import Model, Result
+from rtstan.models.race.cells import CellTable, cell_table
+from rtstan.models.race.likelihood import RaceLikelihood
+from rtstan.models.race.mixture import MIXTURES, Mixture
+from rtstan.models.race.parameters import RaceParameters
+from rtstan.models.race.posterior import estimate
+from rtstan.models.race.simulate import Simulator
+from rtstan.structure import Draws, Outcomes, Quantities, Structure
+from rtstan.trials import Trials
+
+
+@dataclass(frozen=True)
+class Race(Model):
+    """One accumulator for each response races to its threshold; the first there gives the response.
+
+    Parameters
+    ----------
+    rate, threshold, nondecision
+        Formulas for the log of each. The rate's default is `match`, or `accumulator` where no
+        response is right, or `1` for simple RT.
+    contaminants
+        "default" (fast guesses and slow lapses), "uniform" or None.
+    priors
+        Priors that replace the defaults, by the names that `describe` shows.
+    """
+
+    rate: str | None = None
+    threshold: str = "1"
+    nondecision: str = "1"
+    contaminants: str | None = "default"
+    priors: Mapping[str, Prior | str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.contaminants not in MIXTURES:
+            raise InputError(
+                f"contaminants is one of {', '.join(map(repr, MIXTURES))}, not {self.contaminants!r}."
+            )
+
+    def bind(self, trials: Trials, **learned: Any) -> "RaceStructure":
+        return RaceStructure(self, MIXTURES[self.contaminants], trials)
+
+    def arguments(self) -> dict[str, Any]:
+        return vars(self) | {"priors": {name: str(prior) for name, prior in self.priors.items()}}
+
+    def _estimate(
+        self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Result:
+        structure = self.bind(trials)
+        return estimate(structure.parameters, structure.table, options, workers, rng)
+
+
+class RaceStructure(Structure):
+    """A `Race` applied to one set of trials."""
+
+    def __init__(self, model: Race, mixture: Mixture, trials: Trials) -> None:
+        usual = {"simple": "1", "response": "accumulator"}.get(trials.kind, "match")
+        formulas = {
+            "rate": usual if model.rate is None else model.rate,
+            "threshold": model.threshold,
+            "nondecision": model.nondecision,
+        }
+        self.trials = trials
+        self.parameters = RaceParameters(formulas, mixture, model.priors, trials)
+        self.priors = self.parameters.priors
+        used = (name for names in self.parameters.design.predictors.values() for name in names)
+        self.conditions = tuple(name for name in dict.fromkeys(used) if name in trials.names)
+        self.models_response = trials.kind != "simple"
+
+    @cached_property
+    def table(self) -> CellTable:
+        return self._table_of(self.trials)
+
+    def describe(self) -> str:
+        accumulators = self.trials.accumulators
+        priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
+        return "\n\n".join(
+            [
+                f"A race of {len(accumulators)} Wald accumulator(s): {', '.join(accumulators)}",
+                self.parameters.design.describe(),
+                self.parameters.contaminants.describe(),
+                "\n".join(["Priors (log scale, with time in seconds)", *priors]),
+            ]
+        )
+
+    def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
+        return self.parameters.prior_draws(n, rng)
+
+    def natural(self, draws: Draws) -> Quantities:
+        return self.parameters.natural(draws)
+
+    def simulate(self, draws: Draws, trials: Trials, rng: np.random.Generator) -> Outcomes:
+        table = self.table if trials is self.trials else self._table_of(trials)
+        return Simulator(self.parameters, trials, table).run(draws, rng)
+
+    def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
+        return RaceLikelihood(self.parameters, trials, self._table_of(trials)).pointwise(draws)
+
+    def _table_of(self, trials: Trials) -> CellTable:
+        n_columns = len(self.parameters.hierarchy.from_population)
+        return cell_table(self.parameters.design, trials, n_columns)

@@ -1,0 +1,92 @@
+"""What a fit needs from its model: the model applied to one set of trials."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rtstan.arrays import Floats
+from rtstan.design import Prior
+from rtstan.trials import Trials
+
+# The posterior's variables by name, with one leading axis over draws in place of chain and draw.
+Draws = dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Simulated trials, draws by trials, coded as in `Trials`: seconds or NaN, and an index or -1."""
+
+    rt: NDArray[np.floating]
+    response: NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """Natural-scale parameters: what each is, and its value in each draw (draws by rows).
+
+    `rows` has `subject` (missing for the population), `parameter`, any predictors, and `unit`.
+    """
+
+    rows: pd.DataFrame
+    values: Floats
+
+    @classmethod
+    def join(cls, parts: "list[Quantities]") -> "Quantities":
+        rows = pd.concat([part.rows for part in parts], ignore_index=True)
+        order = [
+            "subject",
+            "parameter",
+            *rows.columns.drop(["subject", "parameter", "unit"]),
+            "unit",
+        ]
+        return cls(rows[order], np.hstack([part.values for part in parts]))
+
+    @classmethod
+    def by_subject(
+        cls, parameter: str, unit: str, population: Floats, own: Floats, trials: Trials
+    ) -> "Quantities":
+        """A parameter with one value for the population and one for each subject."""
+        rows = pd.DataFrame(
+            {"subject": [None, *trials.subjects], "parameter": parameter, "unit": unit}
+        )
+        return cls(rows, np.column_stack([population, own]))
+
+
+class Structure(ABC):
+    """A model's parameters, priors, simulator and likelihood for one design.
+
+    Attributes
+    ----------
+    conditions
+        The data's columns that the parameters depend on, which checks are grouped by.
+    models_response
+        Whether the likelihood is of the response as well as the RT.
+    """
+
+    trials: Trials
+    priors: dict[str, Prior]
+    conditions: tuple[str, ...] = ()
+    models_response: bool = True
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The model and its priors, as text."""
+
+    @abstractmethod
+    def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
+        """Independent draws of the posterior's variables from the prior."""
+
+    @abstractmethod
+    def natural(self, draws: Draws) -> Quantities:
+        """The parameters on their natural scales, with times in the data's unit."""
+
+    @abstractmethod
+    def simulate(self, draws: Draws, trials: Trials, rng: np.random.Generator) -> Outcomes:
+        """One replicate of `trials`, which need not be the fitted ones, for each draw."""
+
+    @abstractmethod
+    def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
+        """The exact log likelihood, per second of RT, of some fitted trials: draws by trials."""
