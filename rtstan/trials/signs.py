@@ -12,7 +12,7 @@ from rtstan.trials.wording import count, option, some
 
 def check_times(rows: Rows) -> None:
     """Refuse RTs that are a stimulus's duration or a clock's reading; note piles of one value."""
-    timed = rows.found[rows.found["rt"] > 0]
+    timed = rows.found[rows.found["rt"].between(0, np.inf, inclusive="neither")]
     rt, name = timed["rt"], rows.specs["rt"][0]
     if len(rt) < 10:
         return

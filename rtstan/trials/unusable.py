@@ -40,7 +40,7 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
             lines[-1] += f" {fault.way_on}" * bool(fault.way_on)
     if not lines:
         return
-    fatal |= unusable.all()
+    fatal |= (unusable | rows.found["silent"]).all()
     if fatal or not rows.request.drop_unusable:
         last = (
             "That is too many to be stray trials: check the columns and options."
