@@ -1,0 +1,87 @@
+"""The decomposition's density by adaptive quadrature, sharing no code with the product."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+
+def _normal(x, sd):
+    return math.exp(-0.5 * (x / sd) ** 2) / (sd * math.sqrt(2 * math.pi))
+
+
+def _inverse_gaussian(t, mean, shape):
+    exponent = -shape * (t - mean) ** 2 / (2 * mean**2 * t)
+    return math.sqrt(shape / (2 * math.pi * t**3)) * math.exp(exponent)
+
+
+def _noisy_exponential(x, scale, noise):
+    tail = special.log_ndtr(x / noise - noise / scale)
+    return math.exp(0.5 * (noise / scale) ** 2 - x / scale + tail) / scale
+
+
+def _noisy_gamma(x, mean, sd, noise):
+    shape, scale = (mean / sd) ** 2, sd**2 / mean
+    constant = math.lgamma(shape) + shape * math.log(scale)
+    low = max(x - 9 * noise, mean - 12 * sd, 0)
+    high = min(x + 9 * noise, mean + 12 * sd + 60 * scale)
+    if low >= high:
+        return 0.0
+    # Quadrature takes the pole at zero, where there is one, as a weight function.
+    pole = shape - 1 if low == 0 and shape < 2 else 0
+
+    def integrand(y):
+        log_gamma = special.xlogy(shape - 1 - pole, y) - y / scale - constant
+        return math.exp(log_gamma) * _normal(x - y, noise)
+
+    weight = {"weight": "alg", "wvar": (pole, 0)} if pole else {}
+    return integrate.quad(integrand, low, high, epsabs=1e-20, epsrel=1e-7, **weight)[0]
+
+
+def _noisy_sensorimotor(x, family, mean, sd, noise):
+    match family:
+        case "constant":
+            return _normal(x - mean, noise)
+        case "gaussian":
+            return _normal(x - mean, math.hypot(sd, noise))
+        case "exponential":
+            return _noisy_exponential(x, mean, noise)
+        case "laplace":
+            sides = (x - mean, mean - x)
+            return sum(_noisy_exponential(y, sd / math.sqrt(2), noise) for y in sides) / 2
+        case "gamma":
+            return _noisy_gamma(x, mean, sd, noise)
+    raise ValueError(family)
+
+
+def _density(
+    rt, family, decision_mean, decision_shape, sensorimotor_mean, sensorimotor_sd, noise_sd, power=0
+):
+    def integrand(t):
+        rest = _noisy_sensorimotor(rt - t, family, sensorimotor_mean, sensorimotor_sd, noise_sd)
+        return t**power * _inverse_gaussian(t, decision_mean, decision_shape) * rest
+
+    # Break the range at every scale on which either factor can change.
+    spread = math.hypot(sensorimotor_sd, noise_sd)
+    steps = np.array([-30, -9, -3, 0, 3, 9, 30])
+    centre = rt - sensorimotor_mean
+    breaks = np.r_[
+        centre + spread * steps,
+        centre + noise_sd * steps,
+        rt + noise_sd * steps,
+        decision_mean * 2.0 ** np.arange(-7, 4),
+    ]
+    breaks = np.unique(breaks[breaks > 0].round(6))
+    return integrate.quad(
+        integrand, 0, breaks[-1], points=breaks[:-1], epsabs=1e-18, epsrel=1e-7, limit=300
+    )[0]
+
+
+@pytest.fixture(scope="session")
+def exact_density():
+    """Density per ms of one RT that is no outlier, with every argument in ms.
+
+    With `power=1` it is that density times the expected decision time.
+    """
+    return _density
