@@ -1,0 +1,20 @@
+"""Plots of a fit, each a plotnine object. plotnine is imported when the first one is asked for."""
+
+import importlib
+from typing import Any
+
+# Each module, and the plots that it defines. No plot has the name of a module.
+_HOMES: dict[str, list[str]] = {}
+
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
