@@ -1,5 +1,7 @@
 """`Fit`: a fitted model, and the tables that users ask of it."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -10,13 +12,16 @@ import pandas as pd
 import xarray as xr
 
 from rtstan import storage
+from rtstan.checks import choices, distributions, predictions, sequence, verdict
 from rtstan.checks import posterior as tables
-from rtstan.errors import InputError
+from rtstan.checks.coverage import coverage
+from rtstan.checks.groups import By, Groups, check_groups, conditions
+from rtstan.checks.new_rows import comparable
+from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.structure import Draws, Outcomes, Structure
 from rtstan.trials import Trials
 
 LEVEL = 0.9
-PREDICTIVE_DRAWS = 300
 PRIOR_DRAWS = 1000
 
 
@@ -114,18 +119,120 @@ class Fit:
         return tables.estimate(self.structure.natural(self.draws()), level)
 
     def contaminants(self) -> pd.DataFrame:
-        """The fitted rows with their own columns, and each one's probability of being a contaminant."""
+        """The fitted rows with their own columns, and their probabilities of being contaminants."""
         table, added = self.trials.table, self.tables["per_trial"]
         return table.join(added, lsuffix="_data")
 
     def simulate(
-        self, trials: Trials | None = None, draws: int = PREDICTIVE_DRAWS, seed: int | None = None
+        self, trials: Trials | None = None, draws: int | None = None, seed: int | None = None
     ) -> Outcomes:
-        """Posterior predictive replicates as arrays, in seconds. By default the fit's seed is used."""
-        if draws < 1:
-            raise InputError(f"draws must be 1 or more, not {draws}.")
-        rng = np.random.default_rng([self.run["seed"] if seed is None else seed, 1])
-        return self.structure.simulate(self.draws(draws), trials or self.trials, rng)
+        """Posterior predictive replicates as arrays, in seconds; by default from the fit's seed."""
+        trials = self.trials if trials is None else comparable(self.trials, trials)
+        n = affordable_draws(len(trials)) if draws is None else draws
+        n = predictions.whole_number("draws", n, 1)
+        return self.structure.simulate(self.draws(n), trials, self._rng(seed))
+
+    def predict(
+        self,
+        trials: Trials | pd.DataFrame | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Simulated trials, one row for each posterior draw and each trial.
+
+        Parameters
+        ----------
+        trials
+            By default the fitted ones. A DataFrame needs only a subject column and the model's
+            predictors; a subject that the fit has not seen is drawn from the population.
+        draws
+            By default 200, or fewer where the table would pass 20 million rows.
+        seed
+            By default the fit's, so that the same call gives the same table.
+
+        Returns
+        -------
+        `draw`, `row` (the position in the DataFrame, or in `trials.table`), `subject`, the
+        predictors, `rt` in the data's unit and, as far as the model has them, `response`,
+        `correct_response` and `correct`. With no response, `rt` and `response` are missing.
+        """
+        rows = self.trials if trials is None else trials
+        if not isinstance(rows, pd.DataFrame):
+            comparable(self.trials, rows)
+        n = predictions.table_draws(draws, len(rows))
+        if trials is None and seed is None and n == affordable_draws(len(rows)):
+            return predictions.as_table(self.structure, self.trials, self.replicates().simulated)
+        return predictions.predict(self.structure, self.draws(n), rows, self._rng(seed))
+
+    def replicates(self, trials: Trials | None = None, at_least: int = 0) -> Replicates:
+        """The simulated data sets that checks compare with. The fitted trials' are made once."""
+        enough = affordable_draws(len(self.trials), at_least) <= USUAL_DRAWS
+        if enough and (trials is None or trials is self.trials):
+            return self._replicates
+        return self._replicate(self.trials if trials is None else trials, at_least)
+
+    def coverage(
+        self, by: By = "subject", level: float = LEVEL, trials: Trials | None = None
+    ) -> pd.DataFrame:
+        """The share of RTs inside their central predictive intervals, and `below` and `above` them.
+
+        `n` counts the trials with an RT. `by` is any columns; `trials` may be held-out ones.
+        """
+        tables.check_level(level)
+        replicates = self.replicates(trials, at_least=math.ceil(2 / (1 - level) - 1.001))
+        groups = Groups.of(replicates.trials, by)
+        return groups.beside(coverage(replicates, groups, level))
+
+    def quantiles(
+        self,
+        by: By = None,
+        probabilities: Sequence[float] = distributions.PROBABILITIES,
+        level: float = LEVEL,
+        trials: Trials | None = None,
+        split: bool = True,
+    ) -> pd.DataFrame:
+        """Observed and predicted RT quantiles of each group's pooled trials, in the data's unit.
+
+        `by` is by default the model's conditions. With `split`, each `outcome` has its own:
+        correct and error, or each response where none is right.
+        """
+        replicates, groups = self._grouped(trials, by)
+        return groups.beside(
+            distributions.quantiles(replicates, groups, level, probabilities, split)
+        )
+
+    def accuracy(
+        self, by: By = None, level: float = LEVEL, trials: Trials | None = None
+    ) -> pd.DataFrame:
+        """Observed and predicted accuracy among responses; in go/no-go, among all trials."""
+        replicates, groups = self._grouped(trials, by)
+        return groups.beside(choices.accuracy(replicates, groups, level))
+
+    def shares(
+        self, by: By = None, level: float = LEVEL, trials: Trials | None = None
+    ) -> pd.DataFrame:
+        """Each outcome's share: correct and error, or each response where none is right."""
+        replicates, groups = self._grouped(trials, by)
+        return groups.beside(choices.shares(replicates, groups, level))
+
+    def omissions(
+        self, by: By = "subject", level: float = LEVEL, trials: Trials | None = None
+    ) -> pd.DataFrame:
+        """Observed and predicted counts of omissions, out of `n` trials."""
+        replicates, groups = self._grouped(trials, by)
+        return groups.beside(choices.omissions(replicates, groups, level))
+
+    def autocorrelation(self, lags: int = 20, level: float = LEVEL) -> pd.DataFrame:
+        """The correlation of RT residuals some trials apart, beside what independence gives."""
+        return sequence.autocorrelation(self.replicates(), lags, level)
+
+    def checks(self, by: By = None, trials: Trials | None = None) -> pd.DataFrame:
+        """The default predictive checks: whether each `passed`, and its `worst` comparison.
+
+        They are made in the model's conditions, and also in the groups that `by` names.
+        """
+        replicates = self.replicates(trials)
+        return verdict.judge(replicates, check_groups(self.structure, replicates.trials, by))
 
     def to_arviz(self) -> xr.DataTree:
         """The posterior, the sampler's statistics and the observed data, with named coordinates."""
@@ -146,6 +253,22 @@ class Fit:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole fit to one netCDF file, which `rtstan.load` reads."""
         storage.write(self._contents(), path)
+
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return self._replicate(self.trials, 0)
+
+    def _replicate(self, trials: Trials, at_least: int) -> Replicates:
+        n = affordable_draws(len(comparable(self.trials, trials)), max(USUAL_DRAWS, at_least))
+        return Replicates(trials, self.simulate(trials, n), self.structure.models_response)
+
+    def _grouped(self, trials: Trials | None, by: By) -> tuple[Replicates, Groups]:
+        replicates = self.replicates(trials)
+        return replicates, conditions(self.structure, replicates.trials, by)
+
+    def _rng(self, seed: int | None) -> np.random.Generator:
+        own = self.run["seed"] if seed is None else predictions.whole_number("seed", seed, 0)
+        return np.random.default_rng([own, 1])
 
     def _contents(self) -> storage.Contents:
         trial_tables, trial_attributes = self.trials.to_tables()

@@ -14,10 +14,14 @@ KEPT_SPREAD = 0.8
 SMALL_SHIFT = 0.5
 
 
-def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
-    """The central interval over the first axis, which holds draws."""
+def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"level is a probability between 0 and 1, such as 0.9, not {level!r}.")
+
+
+def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
+    """The central interval over the first axis, which holds draws."""
+    check_level(level)
     lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return lower, upper
 

@@ -1,0 +1,160 @@
+"""Whether the model reproduces the data: the default checks, each passed or failed.
+
+A comparison fails only if the gap is both too large to be chance and large enough to matter. With
+thousands of trials every model is detectably wrong somewhere; with few, large gaps are chance.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from rtstan.arrays import Bools, Floats
+from rtstan.checks import choices
+from rtstan.checks.coverage import coverage
+from rtstan.checks.distributions import compare_quantiles
+from rtstan.checks.groups import Groups
+from rtstan.checks.replicates import Compared, Replicates
+from rtstan.trials.wording import count
+
+FALSE_ALARMS = 0.002  # for each check, over all of its comparisons
+FEWEST_RTS = 50  # behind a quantile
+# The smallest gaps that matter. That of a quantile is relative; the others are differences.
+TOLERANCES = {
+    "accuracy by condition": 0.02,
+    "accuracy by subject": 0.05,
+    "accuracy by RT": 0.05,
+    "responses by condition": 0.02,
+    "responses by subject": 0.05,
+    "omissions by subject": 0.02,
+    "RT quantiles": 0.1,
+    "coverage": 0.05,
+}
+_PROBABILITIES = (0.1, 0.5, 0.9)
+_LEVEL = 0.9
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Comparisons: `z` is the gap in predictive sds, and `size` the gap itself."""
+
+    where: list[str]
+    observed: Floats
+    predicted: Floats
+    z: Floats
+    size: Floats
+    show: Callable[[float], str] = "{:.1%}".format
+
+
+def judge(replicates: Replicates, conditions: list[Groups]) -> pd.DataFrame:
+    """A row for each check that applies: how many `comparisons` it made, how many `failed`, and the
+    `worst`. `conditions` are the ways to group trials; the first is the main one."""
+    rows = []
+    for check, parts in _checks(replicates, conditions):
+        z, size = (np.concatenate([getattr(p, name) for p in parts]) for name in ("z", "size"))
+        made = np.isfinite(z) & np.isfinite(size)
+        if not made.any():
+            continue
+        limit = -stdtrit(max(len(replicates) - 1, 1), FALSE_ALARMS / (2 * made.sum()))
+        failed: Bools = made & (z > limit) & (size > TOLERANCES[check])
+        worst = np.argmax(np.where(failed, size, -1) if failed.any() else np.where(made, z, -1))
+        part, k = [(part, k) for part in parts for k in range(len(part.where))][worst]
+        seen, expected = part.show(part.observed[k]), part.show(part.predicted[k])
+        text = f"{part.where[k]}: observed {seen}, predicted {expected}"
+        rows.append((check, not failed.any(), made.sum(), failed.sum(), text))
+    return pd.DataFrame(rows, columns=["check", "passed", "comparisons", "failed", "worst"])
+
+
+def in_words(checks: pd.DataFrame) -> str:
+    """One line if every check passed; else a headline and a line for each failure."""
+    failed = checks[~checks["passed"].astype(bool)]
+    if not len(checks):
+        return "No predictive check could be made."
+    if not len(failed):
+        return f"Predictive checks passed: {', '.join(checks['check'])}."
+    lines = [
+        f"  {row.check}: {row.failed} of {count(row.comparisons, 'comparison')}. Worst: {row.worst}"
+        for row in failed.itertuples()
+    ]
+    headline = "PREDICTIVE CHECKS FAILED: the model does not reproduce these features of the data."
+    return "\n".join([headline, *lines])
+
+
+def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[str, list[Gaps]]]:
+    trials = replicates.trials
+    whole, subjects = Groups.of(trials, ()), Groups.of(trials, "subject")
+    if replicates.models_response:
+        what = "accuracy" if replicates.has_accuracy else "responses"
+        every = [whole, *(groups for groups in conditions if len(groups) > 1)]
+        yield f"{what} by condition", [_shares(replicates, groups) for groups in every]
+        yield f"{what} by subject", [_shares(replicates, subjects)]
+    if replicates.has_accuracy:
+        compared, n, _ = choices.compare_conditional_accuracy(replicates, conditions[0])
+        fifths = ["fastest", "second", "middle", "fourth", "slowest"]
+        where = _places(conditions[0], [f"{fifth} fifth of RTs" for fifth in fifths])
+        yield "accuracy by RT", [_proportions(where, compared, n)]
+    if trials.deadline is not None:
+        n = np.bincount(subjects.codes)[:, None].astype(float)
+        omitted = choices.compare_omissions(replicates, subjects).apply(lambda x: x / n)
+        yield "omissions by subject", [_proportions(subjects.labels(named=True), omitted, n)]
+    yield "RT quantiles", [_quantiles(replicates, groups) for groups in conditions]
+    yield "coverage", [_coverage(replicates, groups) for groups in (whole, subjects)]
+
+
+def _places(groups: Groups, values: list[str]) -> list[str]:
+    return [f"{group}, {value}" for group in groups.labels(named=True) for value in values]
+
+
+def _shares(replicates: Replicates, groups: Groups) -> Gaps:
+    compared, n = choices.compare_shares(replicates, groups)
+    if replicates.has_accuracy:
+        return _proportions(groups.labels(named=True), compared[:1], n[:, None])
+    where = _places(groups, [f"response {name}" for name in replicates.outcomes])
+    return _proportions(where, compared, n[:, None])
+
+
+def _angle(share: Floats, n: Floats) -> Floats:
+    """Anscombe's transform: a binomial share becomes near normal, with sd 1 / sqrt(4n + 2)."""
+    return np.arcsin(np.sqrt(np.clip((share * n + 3 / 8) / (n + 3 / 4), 0, 1)))
+
+
+def _proportions(where: list[str], compared: Compared, n: Floats) -> Gaps:
+    z = _distance(compared.apply(lambda share: _angle(share, n)), (4 * n + 2) ** -0.5)
+    predicted = compared.centre()
+    size = np.abs(compared.observed - predicted)
+    return Gaps(where, compared.observed.ravel(), predicted.ravel(), z.ravel(), size.ravel())
+
+
+def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
+    compared, n = compare_quantiles(replicates, groups, _PROBABILITIES, split=True)
+    names = [
+        f"{p:.0%} quantile of {kind} RTs" for kind in replicates.outcomes for p in _PROBABILITIES
+    ]
+    z = np.where(n >= FEWEST_RTS, _distance(compared.apply(np.log), 1e-9), np.nan)
+    observed, predicted = compared.observed.ravel(), compared.centre().ravel()
+    size = np.abs(predicted / observed - 1)
+    show = f"{{:.4g}} {replicates.trials.unit}".format
+    return Gaps(_places(groups, names), observed, predicted, z.ravel(), size, show)
+
+
+def _coverage(replicates: Replicates, groups: Groups) -> Gaps:
+    table = coverage(replicates, groups, _LEVEL)
+    observed, n = table["coverage"].to_numpy(), table["n"].to_numpy()
+    predicted = np.full(len(n), _LEVEL)
+    z = np.abs(_angle(observed, n) - _angle(predicted, n)) * np.sqrt(4 * n + 2)
+    where = _places(groups, [f"RTs inside their {_LEVEL:.0%} intervals"])
+    return Gaps(where, observed, predicted, z, np.abs(observed - predicted))
+
+
+def _distance(compared: Compared, least_sd: Floats | float) -> Floats:
+    """From the replicates' mean in their sds; 0 if some replicate is as extreme as the data.
+
+    That guards against skewed and long-tailed statistics, for which a few sds mean little.
+    """
+    replicated = np.ma.masked_invalid(compared.replicated)
+    observed = compared.observed
+    sd = np.maximum(replicated.std(axis=0, ddof=1), least_sd)
+    outside = (observed < replicated.min(axis=0)) | (observed > replicated.max(axis=0))
+    return (np.abs(observed - replicated.mean(axis=0)) / sd * outside).filled(np.nan)
