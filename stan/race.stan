@@ -162,7 +162,7 @@ transformed parameters {
       matrix[J, cols(curvature)] L = cholesky_rows(total, P);
       matrix[J, P] pull = to_matrix(shift - coupling * beta, J, P);
       u = unwhiten(z, L, pull);
-      jacobian += unwhiten_log_jacobian(L, P);
+      jacobian += unwhiten_log_scale(L, P);
     }
     if (I > 0) {
       matrix[I, cols(item_curvature)] total
@@ -170,7 +170,7 @@ transformed parameters {
       matrix[I, cols(item_curvature)] L = cholesky_rows(total, Q);
       matrix[I, Q] stretched = w + to_matrix(item_z + stretch_out * (stretch_in * item_z), I, Q);
       w = unwhiten(stretched, L, item_shift);
-      jacobian += unwhiten_log_jacobian(L, Q);
+      jacobian += unwhiten_log_scale(L, Q);
       for (k in 1:K) {
         beta[k] -= item_trade[k] * to_vector(w);
       }
@@ -181,8 +181,12 @@ model {
   if (sampling) {
     beta ~ normal(beta_prior_mean, beta_prior_sd);
     sd ~ normal(0, sd_prior_sd);
-    subject_correlation ~ lkj_corr_cholesky(lkj_eta[1]);
-    second_correlation ~ lkj_corr_cholesky(lkj_eta[2]);
+    if (correlated[1] > 0) {
+      subject_correlation ~ lkj_corr_cholesky(lkj_eta[1]);
+    }
+    if (correlated[2] > 0) {
+      second_correlation ~ lkj_corr_cholesky(lkj_eta[2]);
+    }
     if (G > 0) {
       target += effects_log_density(u[:, :G], sd[subject_sd], subject_correlation);
     }

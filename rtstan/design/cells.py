@@ -17,8 +17,8 @@ class Cells:
     matrix
         Each cell's design row, over this parameter's columns.
     subject, item
-        Codes, with -1 for one that the design has not seen. `item` is None unless this parameter
-        has crossed effects.
+        Codes; those that the design has not seen come after its own. `item` is None unless this
+        parameter has crossed effects, or nested sessions that are unseen and so have no slot.
     item_matrix
         What multiplies each of an item's effects; zero for those of other parameters.
     index

@@ -23,6 +23,7 @@ from rtstan.design.grouping import (
     assign_slots,
     canonical_group,
     find_grouping,
+    running_codes,
 )
 from rtstan.design.parameter import Parameter
 from rtstan.design.patterns import find_patterns
@@ -134,9 +135,7 @@ class Design:
 
     def cells(self, trials: Trials) -> dict[str, Cells]:
         """Each parameter's distinct cells, for the design's own trials or for others."""
-        code = {label: j for j, label in enumerate(self.subjects)}
-        codes = np.array([code.get(label, -1) for label in trials.subjects], dtype=np.int64)
-        subject = codes[trials.subject]
+        subject = running_codes(trials.subjects, self.subjects)[trials.subject]
         level = self._levels(trials, subject)
         cells = {}
         for name, parameter in self._parameters.items():
@@ -201,14 +200,16 @@ class Design:
         return start + len(own.shared) + slot * len(nested) + nested.index(column)
 
     def _levels(self, trials: Trials, subject: Ints) -> Ints:
-        """Each trial's item if crossed, or slot if nested; -1 where the design has none."""
+        """Each trial's item if crossed, or slot if nested; an unseen one comes after them all."""
         grouping = self._grouping
         if grouping is None:
             return np.full(len(trials), -1)
         codes = grouping.codes if trials is self._trials else grouping.codes_of(trials)
         if self._slots is None or grouping.owners is None:
             return codes
-        return np.where((codes >= 0) & (grouping.owners[codes] == subject), self._slots[codes], -1)
+        known = np.minimum(codes, len(self._slots) - 1)
+        is_seen = (codes == known) & (grouping.owners[known] == subject)
+        return np.where(is_seen, self._slots[known], self._n_slots + codes)
 
     def _cells(self, parameter: Parameter, trials: Trials, subject: Ints, level: Ints) -> Cells:
         patterns = parameter.patterns
@@ -223,13 +224,14 @@ class Design:
         values = values[row]
         index = np.broadcast_to(index, (len(trials), len(trials.accumulators))).copy()
         matrix = self._spread(parameter, values, level)
-        if not second or self._n_slots:
+        if not second or (level < self._n_slots).all():
             return Cells(matrix, subject, None, None, index)
         item_matrix = np.zeros((len(row), len(self._second_effects)))
         for q, effect in enumerate(self._second_effects):
             if effect.parameter == parameter.name:
                 item_matrix[:, q] = values[:, len(parameter.shared) + second.index(effect.column)]
-        return Cells(matrix, subject, level, item_matrix, index)
+        item_matrix[level < self._n_slots] = 0
+        return Cells(matrix, subject, np.maximum(level - self._n_slots, 0), item_matrix, index)
 
     def _spread(self, parameter: Parameter, values: Floats, slot: Ints) -> Floats:
         """Design rows from `Parameter.matrix`, with a nested factor's columns in their slot."""

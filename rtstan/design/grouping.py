@@ -1,6 +1,6 @@
 """Grouping factors: the subject, and at most one other that is crossed with it or nested in it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +36,9 @@ class Grouping:
         return ":".join(self.columns)
 
     def codes_of(self, trials: Trials) -> Ints:
-        """Each trial's level, or -1 for one that the design has not seen."""
+        """Each trial's level, as in `running_codes`."""
         keys, codes = _read_keys(self.columns, trials)
-        position = {key: code for code, key in enumerate(self.keys)}
-        return np.array([position.get(key, -1) for key in keys], dtype=np.int64)[codes]
+        return running_codes(keys, self.keys)[codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +62,12 @@ class SecondFactor:
     n_slots: int
     effects: pd.DataFrame
     n_correlated: int
+
+
+def running_codes(labels: Iterable[Hashable], known: Iterable[Hashable]) -> Ints:
+    """Each label's position among the known ones. New labels are numbered on from there."""
+    position = {each: code for code, each in enumerate(known)}
+    return np.array([position.setdefault(each, len(position)) for each in labels], dtype=np.int64)
 
 
 def canonical_group(group: tuple[str, ...], trials: Trials) -> tuple[str, ...]:

@@ -23,5 +23,5 @@ matrix subject_coefficients(vector beta, matrix u, data matrix from_population,
                             data matrix from_subject) {
   row_vector[rows(from_population)] shared = rep_row_vector(0 * beta[1], rows(from_population));
   shared += (from_population * beta)';
-  return u * from_subject' + rep_matrix(shared, rows(u));
+  return u * from_subject' + ones_vector(rows(u)) * shared;
 }

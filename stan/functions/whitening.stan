@@ -28,7 +28,7 @@ matrix shared_triangles(matrix precision, array[] int positions, int J) {
   // rep_row_vector and += are the way into struct-of-arrays storage; plain = is not.
   row_vector[size(positions)] triangle = rep_row_vector(0 * precision[1, 1], size(positions));
   triangle += to_row_vector(precision)[positions];
-  return rep_matrix(triangle, J);
+  return ones_vector(J) * triangle;  // in Stan 2.39, assigning rep_matrix(triangle, J) loses gradients
 }
 
 /** The Cholesky factor of each row's matrix. */
@@ -71,7 +71,7 @@ matrix unwhiten(matrix z, matrix L, matrix shift) {
 }
 
 /** The log Jacobian of unwhiten. */
-real unwhiten_log_jacobian(matrix L, int P) {
+real unwhiten_log_scale(matrix L, int P) {
   real total = 0;
   for (k in 1:P) {
     total -= sum(log(L[:, diagonal_at(k, P)]));

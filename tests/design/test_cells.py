@@ -53,9 +53,10 @@ def test_unseen_subjects_and_items(build, table, make_trials):
     design, _ = build("match + (1 | item)")
     new = table.replace({"id": {"s3": "s9"}, "item": {"w2": "novel"}})
     cells = design.cells(make_trials(new))["rate"]
-    subject = new["id"].map({"s1": 0, "s2": 1, "s9": -1, "s4": 3})
+    subject = new["id"].map({"s1": 0, "s2": 1, "s9": 4, "s4": 3})
     assert_array_equal(cells.subject[cells.index[:, 0]], subject)
-    assert_array_equal(cells.item[cells.index[:, 0]] == -1, new["item"] == "novel")
+    is_new = cells.item[cells.index[:, 0]] == len(design.second.levels)
+    assert_array_equal(is_new, new["item"] == "novel")
     assert (np.diff(cells.subject) >= 0).all()
 
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rtstan.arrays import Ints
-from rtstan.design import Cells, Design
-from rtstan.errors import InputError
+from rtstan.arrays import Floats, Ints
+from rtstan.design import Design
 from rtstan.trials import Trials
 
 
 @dataclass(frozen=True)
 class CellTable:
-    """The table is `exp(matrix @ [theta, w])`, with theta and w each flattened column after column.
+    """The table is `exp(matrix @ [theta, w])`, with theta and w flattened column after column.
 
     `rate` and `threshold` point into it for each trial and accumulator, and `nondecision` for each
-    trial. `subject` is each trial's index among the design's subjects.
+    trial. `subject` is each trial's row of theta. Subjects and items that the design has not seen
+    have rows after its own, and are counted in `n_subjects` and `n_items`.
     """
 
     matrix: sparse.csr_array
@@ -24,6 +24,8 @@ class CellTable:
     threshold: Ints
     nondecision: Ints
     subject: Ints
+    n_subjects: int
+    n_items: int
 
 
 def item_shape(design: Design) -> tuple[int, int]:
@@ -37,34 +39,30 @@ def item_shape(design: Design) -> tuple[int, int]:
 def cell_table(design: Design, trials: Trials, n_columns: int) -> CellTable:
     """`n_columns` is the width of theta, whose first columns are the design's."""
     cells = design.cells(trials)
-    if any(
-        (c.subject < 0).any() or (c.item is not None and (c.item < 0).any()) for c in cells.values()
-    ):
-        raise InputError("These trials have a subject or an item that the fit has not seen.")
-    blocks = [_block(design, name, own, n_columns) for name, own in cells.items()]
-    starts = np.cumsum([0, *(block.shape[0] for block in blocks)])
-    index = {
-        name: own.index + start for (name, own), start in zip(cells.items(), starts, strict=False)
-    }
-    nondecision = cells["nondecision"]
+    subject = cells["nondecision"].subject[cells["nondecision"].index[:, 0]]
+    n_subjects = max(len(design.subjects), int(subject.max()) + 1)
+    n_items, n_effects = item_shape(design)
+    n_items = max([n_items, *(int(c.item.max()) + 1 for c in cells.values() if c.item is not None)])
+
+    blocks, index, start = [], {}, 0
+    for name, own in cells.items():
+        block = _spread(own.matrix, own.subject, n_subjects, design.columns[name].start, n_columns)
+        if own.item is None or own.item_matrix is None:
+            items = sparse.coo_array((len(own.matrix), n_items * n_effects))
+        else:
+            items = _spread(own.item_matrix, own.item, n_items, 0, n_effects)
+        blocks.append([block, items])
+        index[name] = own.index + start
+        start += len(own.matrix)
+    matrix = sparse.block_array(blocks, format="csr")
+    nondecision = index["nondecision"][:, 0]
     return CellTable(
-        sparse.vstack(blocks, format="csr"),
-        index["rate"],
-        index["threshold"],
-        index["nondecision"][:, 0],
-        nondecision.subject[nondecision.index[:, 0]],
+        matrix, index["rate"], index["threshold"], nondecision, subject, n_subjects, n_items
     )
 
 
-def _block(design: Design, parameter: str, cells: Cells, n_columns: int) -> sparse.coo_array:
-    n_subjects = len(design.subjects)
-    n_items, n_effects = item_shape(design)
-    row, column = np.nonzero(cells.matrix)
-    value = cells.matrix[row, column]
-    column = (design.columns[parameter].start + column) * n_subjects + cells.subject[row]
-    if cells.item is not None and cells.item_matrix is not None:
-        item_row, effect = np.nonzero(cells.item_matrix)
-        row, value = np.r_[row, item_row], np.r_[value, cells.item_matrix[item_row, effect]]
-        column = np.r_[column, n_subjects * n_columns + effect * n_items + cells.item[item_row]]
-    shape = (len(cells.matrix), n_subjects * n_columns + n_items * n_effects)
-    return sparse.coo_array((value, (row, column)), shape=shape)
+def _spread(matrix: Floats, group: Ints, n_groups: int, first: int, width: int) -> sparse.coo_array:
+    """Rows that multiply columns `first:` of their group's row in a flattened groups x width."""
+    row, column = np.nonzero(matrix)
+    position = (first + column) * n_groups + group[row]
+    return sparse.coo_array((matrix[row, column], (row, position)), (len(matrix), n_groups * width))

@@ -33,8 +33,6 @@ def estimate(
     pilot, items = _pilot(parameters, table)
     w = items.w if items else np.zeros((0, len(parameters.hierarchy.second)))
     whitening = pilot.stan_data() | (item_data(items, parameters) if items else {})
-    if not items:
-        whitening["item_trade"] = []
     centre, spread = _approximate_parameters(parameters, pilot, items)
 
     def run(rows: RaceLikelihood) -> Sample:
@@ -95,10 +93,7 @@ def _start(parameters: RaceParameters) -> Floats:
 
     theta = np.zeros((trials.n_subjects, len(parameters.hierarchy.from_population)))
     for name, cells in design.cells(trials).items():
-        ones = np.linalg.lstsq(
-            cells.matrix[:: 1 + len(cells.matrix) // 20_000],
-            np.ones(len(cells.matrix[:: 1 + len(cells.matrix) // 20_000])),
-        )[0]
+        ones = np.linalg.lstsq(cells.matrix.T @ cells.matrix, cells.matrix.sum(axis=0))[0]
         theta[:, design.columns[name]] = np.log(wanted[name])[:, None] * ones
     coefficients = design.coefficients
     for k in np.flatnonzero(coefficients["match_effect"] & (coefficients["parameter"] == "rate")):

@@ -24,6 +24,7 @@ class Simulator:
         self._table = table
 
     def run(self, draws: Draws, rng: np.random.Generator) -> Outcomes:
+        draws = self._with_newcomers(draws, rng)
         theta = self._parameters.full_theta(draws)
         n_draws, n_trials = len(theta), len(self._trials)
         rt = np.empty((n_draws, n_trials), dtype=np.float32)
@@ -36,6 +37,27 @@ class Simulator:
             values = np.exp(self._table.matrix @ np.hstack(flat).T).T.copy()
             rt[batch], response[batch] = self._within_window(values, own, rng)
         return Outcomes(rt, response)
+
+    def _with_newcomers(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Draw unseen subjects and items from the population.
+
+        Contaminants have no population, so a new subject takes those of a fitted one at random.
+        """
+        n_draws, n_subjects, n_columns = draws["theta"].shape
+        subjects = self._table.n_subjects - n_subjects
+        items = self._table.n_items - draws["w"].shape[1]
+        if subjects and n_subjects == 1:
+            raise InputError(
+                "A fit to one subject knows nothing of how subjects differ, so it cannot predict "
+                f"another. Label the rows {self._parameters.trials.subjects[0]!r}."
+            )
+        if not subjects and not items:
+            return draws
+        theta, w = self._parameters.hierarchy.draw_members(draws, subjects, items, rng)
+        like = np.arange(n_draws)[:, None], rng.integers(n_subjects, size=(n_draws, subjects))
+        new = {"theta": theta[..., :n_columns], "w": w}
+        new |= {name: draws[name][like] for name in ("share", "lapse")}
+        return draws | {name: np.concatenate([draws[name], x], axis=1) for name, x in new.items()}
 
     def _within_window(
         self, values: Floats, draws: Draws, rng: np.random.Generator
@@ -96,7 +118,9 @@ class Simulator:
         if name == "fast_share" and mixture.fast:
             return rng.lognormal(*mixture.fast, len(trial)), response
         if mixture.slow == "uniform":
-            return rng.uniform(0, contaminants.uniform_limit[subject]), response
+            limit = np.full(self._table.n_subjects, np.median(contaminants.uniform_limit))
+            limit[: len(contaminants.uniform_limit)] = contaminants.uniform_limit
+            return rng.uniform(0, limit[subject]), response
         if mixture.slow == "learned":
             return rng.lognormal(*draws["lapse"][draw, subject].T) / 1000, response
         if contaminants.learns_accuracy and self._trials.correct_response is not None:
