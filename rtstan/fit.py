@@ -1,6 +1,7 @@
 """`Fit`: a fitted model, and the tables that users ask of it."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,10 @@ from rtstan.trials import Trials
 
 LEVEL = 0.9
 PRIOR_DRAWS = 1000
+
+
+class NotConvergedWarning(UserWarning):
+    """Estimates were asked of a fit that has not converged."""
 
 
 class Specification(Protocol):
@@ -76,6 +81,11 @@ class Fit:
     def converged(self) -> bool:
         return self.run["converged"]
 
+    @property
+    def sampled(self) -> bool:
+        """Whether the draws come from Markov chains, and not from an approximation."""
+        return bool(self.run.get("attempts"))
+
     def verdict(self) -> str:
         """One or two sentences on convergence."""
         run = self.run
@@ -84,9 +94,12 @@ class Fit:
                 f"NOT CONVERGED: {'; '.join(run['problems'])}. Do not report these numbers: "
                 "try more draws, a simpler model or narrower priors."
             )
+        if not self.sampled:
+            return "Converged: the variational fit settled. Its intervals are approximate."
+        r_hat, ess = tables.rounded_up(run["max_r_hat"]), int(run["min_ess_bulk"])
         return (
-            f"Converged: no divergences, population-level R-hat at most {run['max_r_hat']:.3f} "
-            f"and bulk ESS at least {int(run['min_ess_bulk']):,}."
+            f"Converged: no divergences, population-level R-hat at most {r_hat} "
+            f"and bulk ESS at least {ess:,}."
         )
 
     def __repr__(self) -> str:
@@ -98,24 +111,35 @@ class Fit:
             [
                 self.verdict(),
                 f"{type(self.model).__name__} fitted to {size}, with seed {self.run['seed']}.",
-                tables.headline(self.estimates(), self.summary()),
+                self.headline(),
             ]
         )
+
+    def headline(self, level: float = LEVEL) -> str:
+        """The population's estimates as text."""
+        with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
+            return tables.headline(self.estimates(level), self.summary(level))
 
     def draws(self, n: int | None = None) -> Draws:
         """The posterior's variables as arrays with one axis of draws: all, or `n` of them."""
         return thin(self.posterior, n)
+
+    def prior_draws(self) -> Draws:
+        """The same variables drawn from the prior; the same ones on every call."""
+        return self.structure.prior_draws(PRIOR_DRAWS, np.random.default_rng(0))
 
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
         """The population-level quantities on their link scales, with diagnostics.
 
         `prior_dominated` marks those that the data barely moved from their prior.
         """
-        prior = self.structure.prior_draws(PRIOR_DRAWS, np.random.default_rng(0))
-        return tables.summarise(self.posterior, prior, self.tables["diagnostics"], level)
+        self._warn_unless_converged()
+        diagnostics = self.tables["diagnostics"]
+        return tables.summarise(self.posterior, self.prior_draws(), diagnostics, level)
 
     def estimates(self, level: float = LEVEL) -> pd.DataFrame:
         """The parameters on their natural scales, for the population and for each subject."""
+        self._warn_unless_converged()
         return tables.estimate(self.structure.natural(self.draws()), level)
 
     def contaminants(self) -> pd.DataFrame:
@@ -265,6 +289,10 @@ class Fit:
     def _grouped(self, trials: Trials | None, by: By) -> tuple[Replicates, Groups]:
         replicates = self.replicates(trials)
         return replicates, conditions(self.structure, replicates.trials, by)
+
+    def _warn_unless_converged(self) -> None:
+        if not self.converged:
+            warnings.warn(self.verdict(), NotConvergedWarning, stacklevel=3)
 
     def _rng(self, seed: int | None) -> np.random.Generator:
         own = self.run["seed"] if seed is None else predictions.whole_number("seed", seed, 0)

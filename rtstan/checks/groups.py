@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Ints
+from rtstan.errors import InputError
 from rtstan.structure import Structure
 from rtstan.trials import Trials
 from rtstan.trials.labels import label, natural_order
@@ -15,7 +16,8 @@ from rtstan.trials.labels import label, natural_order
 By = str | Iterable[str] | None
 
 MOST_LEVELS = 12  # a number with more distinct values is continuous
-MOST_CELLS = 12
+MOST_CELLS = 12  # by default
+MOST_GROUPS = 48  # in a figure
 BINS = 3
 
 
@@ -29,6 +31,11 @@ class Groups:
     @classmethod
     def of(cls, trials: Trials, by: By, binned: bool = False) -> Self:
         """Group by these columns. With `binned`, continuous ones are first cut into thirds."""
+        for name in set(as_names(by)) & set(trials.outcome_columns):
+            raise InputError(
+                f"A check cannot be grouped by {name!r}, which is what it predicts: trials picked "
+                "by their outcome would misfit even under the true model."
+            )
         columns = trials.predictors(as_names(by))
         codes = np.zeros(len(trials), dtype=np.int64)
         for name in columns:

@@ -19,6 +19,15 @@ def check_level(level: float) -> None:
         raise InputError(f"level is a probability between 0 and 1, such as 0.9, not {level!r}.")
 
 
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def rounded_up(r_hat: float) -> str:
+    """To three decimals, so that "at most" stays true and 1.0104 does not look like 1.01."""
+    return f"{np.ceil(round(r_hat * 1000, 6)) / 1000:.3f}"
+
+
 def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
     """The central interval over the first axis, which holds draws."""
     check_level(level)
@@ -44,12 +53,17 @@ def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[s
     }
 
 
+def population_values(draws: Draws, names: dict[str, list[str]]) -> Floats:
+    """Draws by population-level quantities."""
+    return np.hstack([draws[name].reshape(-1, len(own)) for name, own in names.items()])
+
+
 def summarise(
     posterior: xr.Dataset, prior: Draws, diagnostics: pd.DataFrame, level: float
 ) -> pd.DataFrame:
     names = population_names(posterior, diagnostics)
-    values = np.hstack([posterior[n].to_numpy().reshape(-1, len(own)) for n, own in names.items()])
-    before = np.hstack([prior[name].reshape(-1, len(own)) for name, own in names.items()])
+    values = population_values({name: posterior[name].to_numpy() for name in names}, names)
+    before = population_values(prior, names)
     lower, upper = interval(values, level)
     mean, sd, prior_sd = values.mean(axis=0), values.std(axis=0, ddof=1), before.std(axis=0)
     unmoved = np.abs(mean - before.mean(axis=0)) < SMALL_SHIFT * prior_sd
@@ -76,7 +90,7 @@ def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40
     table = (
         population.head(most_rows).fillna("").to_string(index=False, float_format="{:.4g}".format)
     )
-    lines = [f"Population estimates, with {estimates['level'].iloc[0]:.0%} intervals:", table]
+    lines = [f"Population estimates, with {percent(estimates['level'].iloc[0])} intervals:", table]
     if len(population) > most_rows:
         lines.append(f"... and {len(population) - most_rows} more in estimates().")
     marked = summary.loc[summary["prior_dominated"], "name"]

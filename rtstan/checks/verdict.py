@@ -38,12 +38,17 @@ _LEVEL = 0.9
 
 @dataclass(frozen=True)
 class Gaps:
-    """Comparisons: `z` is the gap in predictive sds, and `size` the gap itself."""
+    """Comparisons: `z` is the gap in predictive sds, and `size` the gap itself.
+
+    `extreme` says that no replicate was as far out as the data. Requiring that guards against
+    skewed and long-tailed statistics, for which a few sds mean little.
+    """
 
     where: list[str]
     observed: Floats
     predicted: Floats
     z: Floats
+    extreme: Bools
     size: Floats
     show: Callable[[float], str] = "{:.1%}".format
 
@@ -53,12 +58,15 @@ def judge(replicates: Replicates, conditions: list[Groups]) -> pd.DataFrame:
     `worst`. `conditions` are the ways to group trials; the first is the main one."""
     rows = []
     for check, parts in _checks(replicates, conditions):
-        z, size = (np.concatenate([getattr(p, name) for p in parts]) for name in ("z", "size"))
+        z, extreme, size = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("z", "extreme", "size")
+        )
         made = np.isfinite(z) & np.isfinite(size)
         if not made.any():
             continue
         limit = -stdtrit(max(len(replicates) - 1, 1), FALSE_ALARMS / (2 * made.sum()))
-        failed: Bools = made & (z > limit) & (size > TOLERANCES[check])
+        failed: Bools = made & extreme & (z > limit) & (size > TOLERANCES[check])
         worst = np.argmax(np.where(failed, size, -1) if failed.any() else np.where(made, z, -1))
         part, k = [(part, k) for part in parts for k in range(len(part.where))][worst]
         seen, expected = part.show(part.observed[k]), part.show(part.predicted[k])
@@ -121,10 +129,10 @@ def _angle(share: Floats, n: Floats) -> Floats:
 
 
 def _proportions(where: list[str], compared: Compared, n: Floats) -> Gaps:
-    z = _distance(compared.apply(lambda share: _angle(share, n)), (4 * n + 2) ** -0.5)
+    z, extreme = _distance(compared.apply(lambda share: _angle(share, n)), (4 * n + 2) ** -0.5)
     predicted = compared.centre()
     size = np.abs(compared.observed - predicted)
-    return Gaps(where, compared.observed.ravel(), predicted.ravel(), z.ravel(), size.ravel())
+    return Gaps(where, compared.observed.ravel(), predicted.ravel(), z, extreme, size.ravel())
 
 
 def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
@@ -132,11 +140,12 @@ def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
     names = [
         f"{p:.0%} quantile of {kind} RTs" for kind in replicates.outcomes for p in _PROBABILITIES
     ]
-    z = np.where(n >= FEWEST_RTS, _distance(compared.apply(np.log), 1e-9), np.nan)
+    z, extreme = _distance(compared.apply(np.log), 1e-9)
+    z[n.ravel() < FEWEST_RTS] = np.nan
     observed, predicted = compared.observed.ravel(), compared.centre().ravel()
     size = np.abs(predicted / observed - 1)
     show = f"{{:.4g}} {replicates.trials.unit}".format
-    return Gaps(_places(groups, names), observed, predicted, z.ravel(), size, show)
+    return Gaps(_places(groups, names), observed, predicted, z, extreme, size, show)
 
 
 def _coverage(replicates: Replicates, groups: Groups) -> Gaps:
@@ -145,16 +154,13 @@ def _coverage(replicates: Replicates, groups: Groups) -> Gaps:
     predicted = np.full(len(n), _LEVEL)
     z = np.abs(_angle(observed, n) - _angle(predicted, n)) * np.sqrt(4 * n + 2)
     where = _places(groups, [f"RTs inside their {_LEVEL:.0%} intervals"])
-    return Gaps(where, observed, predicted, z, np.abs(observed - predicted))
+    return Gaps(where, observed, predicted, z, n > 0, np.abs(observed - predicted))
 
 
-def _distance(compared: Compared, least_sd: Floats | float) -> Floats:
-    """From the replicates' mean in their sds; 0 if some replicate is as extreme as the data.
-
-    That guards against skewed and long-tailed statistics, for which a few sds mean little.
-    """
-    replicated = np.ma.masked_invalid(compared.replicated)
-    observed = compared.observed
+def _distance(compared: Compared, least_sd: Floats | float) -> tuple[Floats, Bools]:
+    """The data's distance from the replicates' mean in their sds, and whether it is beyond all."""
+    observed, replicated = compared.observed, np.ma.masked_invalid(compared.replicated)
     sd = np.maximum(replicated.std(axis=0, ddof=1), least_sd)
-    outside = (observed < replicated.min(axis=0)) | (observed > replicated.max(axis=0))
-    return (np.abs(observed - replicated.mean(axis=0)) / sd * outside).filled(np.nan)
+    z = np.abs(observed - replicated.mean(axis=0)) / sd
+    extreme = (observed < replicated.min(axis=0)) | (observed > replicated.max(axis=0))
+    return z.filled(np.nan).ravel(), extreme.filled(False).ravel()

@@ -4,7 +4,13 @@ import importlib
 from typing import Any
 
 # Each module, and the plots that it defines. No plot has the name of a module.
-_HOMES: dict[str, list[str]] = {}
+_HOMES = {
+    "distributions": ["qq", "defective_cdf", "quantile_probability", "delta"],
+    "responses": ["accuracy", "conditional_accuracy", "omissions"],
+    "sequence": ["rt_series", "autocorrelation"],
+    "parameters": ["estimates", "prior_posterior"],
+    "prior": ["prior_predictive"],
+}
 
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -19,6 +19,7 @@ INK, BLUE, ORANGE, GREY, RED = "#222222", "#0072B2", "#D55E00", "#999999", "#B00
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, GREY)
 WARNING = "NOT CONVERGED: do not report this figure"
 MOST_SUBJECTS = 12  # a panel costs about 50 ms to draw
+MOST_NAMED = 30  # labels along one axis
 
 # For letters that matplotlib's own font lacks.
 _SPARE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
@@ -57,6 +58,8 @@ class _Theme(p9.theme_bw):
             strip_background=p9.element_rect(fill="#f0f0f0", color="#bbbbbb"),
             legend_key=p9.element_blank(),
             legend_position="top",
+            legend_box_spacing=0.005,
+            panel_spacing_x=0.018,
             plot_title=p9.element_text(ha="left", size=11),
         )
 

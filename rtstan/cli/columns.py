@@ -1,0 +1,86 @@
+"""The arguments that say how to read the data, which every command on data shares."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+import rtstan
+from rtstan.errors import InputError
+
+if TYPE_CHECKING:
+    from rtstan.trials import Trials
+
+_PASSED_ON = (
+    *("rt", "response", "correct_response", "correct", "trial", "unit", "keep"),
+    *("drop_unusable", "no_response", "nogo", "case_sensitive"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="data files, folders or globs")
+    group = parser.add_argument_group(
+        "columns", "Each COLUMN is a name, or an expression such as 'err == 0'."
+    )
+
+    def column(flag: str, text: str, **more: str) -> None:
+        group.add_argument(flag, metavar="COLUMN", help=text, **more)  # type: ignore[arg-type]
+
+    column(
+        "--subject", "repeat it for ids that recur (default: a subject per file)", action="append"
+    )
+    column("--rt", "the response time (default: rt)", default="rt")
+    column("--response", "the response given")
+    column("--correct-response", "the right response")
+    column("--correct", "whether the response was right")
+    column("--trial", "trial numbers (default: each trial's position)")
+    column("--session", "where trial numbers restart; may be repeated", action="append")
+    add = group.add_argument
+    add("--unit", metavar="s|ms", help="of the RTs (default: inferred)")
+    add("--keep", metavar="QUERY", help="which trials to use, such as 'block > 0'")
+    add("--drop-unusable", action="store_true", help="set unusable trials aside rather than stop")
+    add("--deadline", metavar="TIME|COLUMN", help="trials with no RT are then omissions")
+    add("--no-response", metavar="CODE", action="append", help="logged for none; may be repeated")
+    add("--nogo", metavar="LABEL", help="the response that consists of withholding")
+    add(
+        "--truncated",
+        nargs="+",
+        metavar=("LOWER", "UPPER"),
+        help="bounds outside which trials were removed; 'none' leaves a side open",
+    )
+    add("--case-sensitive", action="store_true", help="keep labels such as a and A apart")
+
+
+def read(arguments: argparse.Namespace) -> "Trials":
+    return rtstan.read_trials(
+        arguments.files,
+        subject=_one_or_several(arguments.subject),
+        session=_one_or_several(arguments.session),
+        deadline=_number_or_text(arguments.deadline),
+        truncated=_bounds(arguments.truncated),
+        **{name: getattr(arguments, name) for name in _PASSED_ON},
+    )
+
+
+def _one_or_several(names: list[str] | None) -> str | list[str] | None:
+    return names[0] if names and len(names) == 1 else names
+
+
+def _number_or_text(text: str | None) -> float | str | None:
+    try:
+        return float(text or "")
+    except ValueError:
+        return text
+
+
+def _bounds(words: list[str] | None) -> list[float | None] | None:
+    """From `0.2 3`, or `0.2,3`."""
+    if words is None:
+        return None
+    parts = words[0].split(",") if len(words) == 1 else words
+    try:
+        lower, upper = (None if p.strip().lower() in ("", "none") else float(p) for p in parts)
+    except ValueError:
+        raise InputError(
+            "--truncated takes a lower and an upper bound in the data's unit, such as "
+            f"'--truncated 0.2 3' or '--truncated 200 none', not {' '.join(words)!r}."
+        ) from None
+    return [lower, upper]

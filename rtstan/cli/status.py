@@ -1,0 +1,8 @@
+"""Exit statuses."""
+
+DONE = 0
+FAILED = 1
+BAD_INPUT = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+TERMINATED = 143

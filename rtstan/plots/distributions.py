@@ -1,0 +1,110 @@
+"""Plots of RT distributions, observed against predicted.
+
+In each, `by` names the columns to group by (by default the model's conditions), `subjects` picks
+subjects to show apart, and `level` is the probability of the predictive bands.
+"""
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from rtstan.checks import choices, distributions
+from rtstan.checks.groups import By, Groups, default_conditions
+from rtstan.fit import LEVEL, Fit
+from rtstan.plots.figure import GREY, styled
+from rtstan.plots.panels import Shown, Subjects, percent, time_span
+
+QQ_PROBABILITIES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+CDF_POINTS = 60
+
+
+def qq(fit: Fit, by: By = None, subjects: Subjects = None, level: float = LEVEL) -> p9.ggplot:
+    """Predicted against observed RT quantiles. If the model fits, the band holds the diagonal."""
+    shown, unit = Shown.of(fit, by, subjects), fit.trials.unit
+    table = distributions.quantiles(shown.replicates, shown.groups, level, QQ_PROBABILITIES)
+    data = shown.ready(_supported(table).dropna())
+    span = time_span(fit.trials, data["observed"], data["predicted"])
+    return shown.in_panels(
+        p9.ggplot(data, p9.aes("observed", "predicted"))
+        + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="outcome"), alpha=0.25)
+        + p9.geom_abline(color=GREY, linetype="dashed")
+        + p9.geom_point(p9.aes(color="outcome"), size=1.3)
+        + shown.by_outcome()
+        + p9.coord_cartesian(xlim=span, ylim=span)
+        + p9.labs(x=f"Observed quantile ({unit})", y=f"Predicted quantile ({unit})")
+    )
+
+
+def defective_cdf(
+    fit: Fit, by: By = None, subjects: Subjects = None, level: float = LEVEL
+) -> p9.ggplot:
+    """The share of trials that had ended in each outcome by each time: lines observed, bands
+    predicted. A curve levels off at its outcome's share, so this shows choice and RT together."""
+    shown, trials = Shown.of(fit, by, subjects), fit.trials
+    first, last = np.nanquantile(trials.rt, [0.002, 0.99], method="lower")
+    last = min(last, 3 * np.nanquantile(trials.rt, 0.95, method="lower"))
+    seconds = np.linspace(0.9 * first, last, CDF_POINTS)
+    data = shown.ready(distributions.defective_cdf(shown.replicates, shown.groups, level, seconds))
+    return shown.in_panels(
+        p9.ggplot(data, p9.aes("rt", "observed"))
+        + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="outcome"), alpha=0.35)
+        + p9.geom_line(p9.aes(color="outcome"), size=0.5)
+        + shown.by_outcome()
+        + p9.scale_y_continuous(limits=(0, 1), labels=percent)
+        + p9.labs(x=f"RT ({trials.unit})", y="Share of trials")
+    )
+
+
+def quantile_probability(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
+    """Five RT quantiles of each group's outcomes, against the outcome's share: points observed,
+    crosses predicted, with the intervals of both the share and the quantile."""
+    shown = Shown.of(fit, by, most=12)
+    times = _supported(distributions.quantiles(shown.replicates, shown.groups, level))
+    shares = choices.shares(shown.replicates, shown.groups, level)
+    both = times.merge(shares, on=["group", "outcome"], suffixes=("", "_share"))
+    data = shown.ready(both.dropna())
+    span = time_span(fit.trials, data["observed"], data["lower"], data["upper"])
+    upright = p9.aes("predicted_share", "lower", xend="predicted_share", yend="upper")
+    flat = p9.aes("lower_share", "predicted", xend="upper_share", yend="predicted")
+    shapes = {"shape": "outcome"} if len(shown.replicates.outcomes) <= 6 else {}
+    return styled(
+        fit,
+        p9.ggplot(data, p9.aes(color="group"))
+        + p9.geom_segment(upright, alpha=0.6, size=0.7)
+        + p9.geom_segment(flat, alpha=0.6, size=0.7)
+        + p9.geom_point(p9.aes("observed_share", "observed", **shapes), size=1.8)
+        + shown.by_group()
+        + p9.scale_x_continuous(labels=percent)
+        + p9.coord_cartesian(xlim=(0, 1), ylim=span)
+        + p9.labs(x="Share of responses", y=f"RT quantile ({fit.trials.unit})", shape=" "),
+        height=4.2,
+    )
+
+
+def delta(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
+    """How much slower each level of `by` is than the first, at each RT quantile: points observed,
+    bands predicted. By default `by` is the model's first condition."""
+    by = default_conditions(fit.structure)[:1] if by is None else by
+    shown, unit = Shown.of(fit, by, most=12), fit.trials.unit
+    table = distributions.delta(shown.replicates, shown.groups, level)
+    return styled(
+        fit,
+        p9.ggplot(shown.ready(table.dropna()), p9.aes("rt", "observed"))
+        + p9.geom_hline(yintercept=0, color=GREY, linetype="dashed")
+        + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="group"), alpha=0.25)
+        + p9.geom_point(p9.aes(color="group"), size=1.8)
+        + shown.by_group()
+        + p9.labs(x=f"Mean of the two quantiles ({unit})", y=_minus(shown.groups, unit)),
+        height=3.6,
+        width=6.5,
+    )
+
+
+def _minus(groups: Groups, unit: str) -> str:
+    return f"Quantile minus that of\n{groups.labels()[0]} ({unit})"
+
+
+def _supported(table: pd.DataFrame) -> pd.DataFrame:
+    """The medians, and the quantiles that have two observed RTs beyond them."""
+    beyond = table["n"] * np.minimum(table["probability"], 1 - table["probability"])
+    return table[(beyond >= 2) | (table["probability"] == 0.5)]

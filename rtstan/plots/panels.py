@@ -1,0 +1,121 @@
+"""A check's table, made ready to plot with a panel or a colour for each group."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from rtstan.checks.groups import MOST_GROUPS, By, Groups, as_names, conditions
+from rtstan.checks.replicates import Replicates
+from rtstan.errors import InputError
+from rtstan.fit import Fit
+from rtstan.plots.figure import colours, panels, pick_subjects, styled
+from rtstan.trials import Trials
+
+Subjects = Iterable[object] | str | None
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The groups that a plot shows: `names` has a label for each of those among `groups`."""
+
+    fit: Fit
+    replicates: Replicates
+    groups: Groups
+    names: dict[int, str]
+
+    @classmethod
+    def of(cls, fit: Fit, by: By, subjects: Subjects = None, most: int = MOST_GROUPS) -> Self:
+        """Naming `subjects` groups by subject too. Many subjects are thinned unless named."""
+        by = by if subjects is None else ["subject", *as_names(by)]
+        groups = conditions(fit.structure, fit.trials, by, binned=True)
+        kept = groups.keys.index
+        if "subject" in groups.keys:
+            each = -(-len(groups) // fit.trials.n_subjects)
+            room = max(1, most // 2 // each)
+            picked = pick_subjects(fit.trials.subjects, subjects, median_rts(fit.trials), room)
+            kept = kept[groups.keys["subject"].isin(picked)]
+        if subjects is None and len(kept) > most:
+            raise InputError(
+                f"Grouping by {', '.join(groups.keys)} gives {len(kept):,} groups, and this plot "
+                f"can show {most}. Choose columns with fewer levels."
+            )
+        labels = unique_labels(groups.labels(), groups.labels(named=True))
+        return cls(fit, fit.replicates(), groups, {k: labels[k] for k in kept})
+
+    def ready(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of the groups shown, with `group` and any `outcome` as ordered labels."""
+        rows = table[table["group"].isin(self.names)]
+        labels = pd.Categorical(rows["group"].map(self.names), list(self.names.values()))
+        rows = rows.assign(group=labels.remove_unused_categories())
+        if "outcome" in rows:
+            rows["outcome"] = pd.Categorical(rows["outcome"], self.replicates.outcomes)
+        return rows
+
+    def in_panels(self, plot: p9.ggplot) -> p9.ggplot:
+        n = plot.data["group"].nunique()  # type: ignore[index, union-attr]
+        facets, height = panels("group", n)
+        return styled(self.fit, plot + facets, height, width=8 if n > 1 else 5)
+
+    def by_outcome(self) -> list[p9.scales.scale.scale]:
+        return coloured(self.replicates.outcomes)
+
+    def by_group(self) -> list[p9.scales.scale.scale]:
+        return coloured(self.names.values())
+
+
+def coloured(names: Iterable[str]) -> list[p9.scales.scale.scale]:
+    """One colour and fill for each name, with a legend if there are several."""
+    labels = list(names)
+    values = dict(zip(labels, colours(len(labels)), strict=True))
+    legend = p9.guide_legend(ncol=min(len(labels), 4)) if len(labels) > 1 else None
+    return [
+        p9.scale_color_manual(values=values, name=" ", guide=legend and "legend"),
+        p9.scale_fill_manual(values=values, guide=None),
+        p9.guides(color=legend),  # type: ignore[list-item]
+    ]
+
+
+def unique_labels(plain: list[str], named: list[str], width: int = 26) -> list[str]:
+    """Labels wrapped to fit a panel, and numbered if they would not tell the groups apart."""
+    for labels in plain, named:
+        wrapped = [textwrap.fill(text, width, max_lines=3, placeholder=" …") for text in labels]
+        if len(set(wrapped)) == len(wrapped):
+            return wrapped
+    return [f"{k + 1}: {text}" for k, text in enumerate(wrapped)]
+
+
+def median_rts(trials: Trials) -> pd.Series:
+    return pd.Series(trials.rt).groupby(trials.subject).median()
+
+
+def time_span(trials: Trials, *seen: pd.Series) -> tuple[float, float]:
+    """The range of these times, in the data's unit, cut where a few outliers would fill it."""
+    values = np.concatenate(seen)
+    values = values[np.isfinite(values)]
+    cap = 3 * np.nanquantile(trials.rt, 0.95, method="lower") * trials.per_second
+    low, high = values.min(), max(min(values.max(), cap), np.median(values))
+    return float(low), float(high if high > low else low * 1.1)
+
+
+def percent(breaks: Iterable[float]) -> list[str]:
+    return [f"{100 * value:.4g}%" for value in breaks]
+
+
+def plain_numbers(breaks: Iterable[float]) -> list[str]:
+    return [f"{value:g}" for value in breaks]
+
+
+def log_breaks(limits: tuple[float, float]) -> list[float]:
+    """Round numbers for a log scale, however wide or narrow it is."""
+    low, high = limits
+    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+    for steps in [1], [1, 3], [1, 2, 5], [1, 1.5, 2, 3, 4, 6, 8]:
+        breaks = [value for value in np.outer(powers, steps).ravel() if low <= value <= high]
+        if len(breaks) >= 3:
+            break
+    return breaks or [float(f"{np.sqrt(low * high):.2g}")]

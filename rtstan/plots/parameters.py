@@ -1,0 +1,158 @@
+"""Plots of the estimates."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+from matplotlib.ticker import MaxNLocator
+
+from rtstan.checks import posterior
+from rtstan.checks.groups import as_names, is_continuous
+from rtstan.errors import InputError, suggest
+from rtstan.fit import LEVEL, Fit
+from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, ORANGE, grid_shape, styled
+from rtstan.plots.panels import coloured, unique_labels
+from rtstan.trials import Trials
+from rtstan.trials.labels import label
+
+MOST_PANELS = 12
+MOST_QUANTITIES = 40
+_NOT_PREDICTORS = ["subject", "parameter", "mean", "lower", "upper", "level", "unit"]
+
+
+def estimates(
+    fit: Fit, parameters: str | Iterable[str] | None = None, level: float = LEVEL
+) -> p9.ggplot:
+    """Each subject's estimates with their intervals; the line and band are the population's.
+
+    There is a panel for each parameter and condition, with a continuous predictor at a middle
+    value. Past 12 panels, conditions are thinned unless `parameters` are named. Past 30 subjects,
+    each panel ranks them and does not name them.
+    """
+    table = fit.estimates(level)
+    known = list(table.loc[table["subject"].notna(), "parameter"].unique())
+    for name in set(as_names(parameters)) - set(known):
+        raise InputError(f"There is no parameter {name!r}. {suggest(name, known)}")
+    parts = [
+        _cells(table[table["parameter"] == name], fit.trials)
+        for name in as_names(parameters) or known
+    ]
+    data = pd.concat(parts if parameters else _thinned(parts))
+    data["panel"] = pd.Categorical(data["panel"], data["panel"].unique())
+    own, population = data[data["subject"].notna()].copy(), data[data["subject"].isna()]
+    population = population[
+        population.groupby("panel", observed=True)["mean"].transform("size") <= 4
+    ]
+
+    subjects = fit.trials.subjects
+    if named := len(subjects) <= MOST_NAMED:
+        own["place"] = -pd.Index(subjects).get_indexer(pd.Index(own["subject"]))
+        axis = p9.scale_y_continuous(
+            breaks=-np.arange(len(subjects)), labels=list(subjects), minor_breaks=[]
+        )
+    else:
+        own["place"] = own.groupby("panel", observed=True)["mean"].rank(method="first")
+        axis = p9.scale_y_continuous(breaks=[], minor_breaks=[])
+    plot = p9.ggplot(own, p9.aes("mean", "place"))
+    if len(population):
+        band = p9.aes(xmin="lower", xmax="upper", ymin=-np.inf, ymax=np.inf)
+        plot += p9.geom_rect(band, population, inherit_aes=False, fill=ORANGE, alpha=0.15)
+        plot += p9.geom_vline(p9.aes(xintercept="mean"), population, color=ORANGE)
+    rows, columns = grid_shape(len(data["panel"].cat.categories))
+    plot = (
+        plot
+        + p9.geom_segment(
+            p9.aes("lower", xend="upper", yend="place"), color=BLUE, size=0.6 if named else 0.25
+        )
+        + p9.geom_point(color=INK, size=1.4 if named else 0.6, stroke=0)
+        + p9.facet_wrap("panel", ncol=columns, scales="free_x")
+        + axis
+        + p9.scale_x_continuous(breaks=_few_breaks, minor_breaks=[], expand=(0.08, 0))
+        + p9.labs(x="", y="Subject" if named else "Subjects, ranked in each panel")
+    )
+    each = 0.8 + 0.125 * max(len(subjects), 4) if named else 2.4
+    look = p9.theme(panel_grid_major_y=p9.element_blank(), axis_text=p9.element_text(size=7.5))
+    return styled(fit, plot, height=0.4 + rows * each) + look
+
+
+def prior_posterior(fit: Fit, level: float = LEVEL) -> p9.ggplot:
+    """Each population-level quantity's posterior interval over its prior's, in prior sds.
+
+    Correlations are left out, and past 40 quantities only those least narrowed by the data shown.
+    """
+    summary = fit.summary(level)
+    names = posterior.population_names(fit.posterior, fit.tables["diagnostics"])
+    prior = posterior.population_values(fit.prior_draws(), names)
+    centre, spread = prior.mean(axis=0), prior.std(axis=0)
+    lower, upper = posterior.interval((prior - centre) / spread, level)
+    data = summary[["name", "sd_over_prior_sd"]].assign(
+        prior_lower=lower,
+        prior_upper=upper,
+        status=np.where(summary["prior_dominated"], "barely moved", "moved by the data"),
+        **{name: (summary[name] - centre) / spread for name in ("mean", "lower", "upper")},
+    )
+    data = data[~data["name"].str.startswith("cor(")]
+    data = data.nlargest(MOST_QUANTITIES, "sd_over_prior_sd").sort_index()
+    data["place"] = -np.arange(len(data))
+    before = p9.aes("prior_lower", xend="prior_upper", yend="place")
+    plot = (
+        p9.ggplot(data, p9.aes("mean", "place"))
+        + p9.geom_segment(before, color=GREY, alpha=0.35, size=4)
+        + p9.geom_segment(p9.aes("lower", xend="upper", yend="place", color="status"), size=1)
+        + p9.geom_point(p9.aes(color="status"), size=1.3)
+        + coloured(["moved by the data", "barely moved"])
+        + p9.scale_y_continuous(
+            breaks=list(data["place"]), labels=[_short(n) for n in data["name"]], minor_breaks=[]
+        )
+        + p9.labs(x="Distance from the prior's mean, in prior sds", y="")
+    )
+    return styled(fit, plot, height=1.3 + 0.19 * len(data))
+
+
+def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
+    """One parameter's rows, with a `panel` for each combination of within-subject predictors."""
+    names = [
+        n for n in rows.columns.difference(_NOT_PREDICTORS, sort=False) if rows[n].notna().any()
+    ]
+    if trials.n_subjects > 1:
+        names = [name for name in names if rows.groupby("subject")[name].nunique().max() > 1]
+    for name in names:
+        if (name in trials.table and is_continuous(trials.table[name])) or name.startswith("trial"):
+            values = np.sort(rows[name].dropna().unique())
+            rows = rows[rows[name] == values[len(values) // 2]]
+    codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["level"]
+    cells = rows[names][~codes.duplicated()]
+    words = [", ".join(_value(*pair) for pair in cell.items()) for _, cell in cells.iterrows()]
+    head = f"{rows['parameter'].iloc[0]} ({rows['unit'].iloc[0]})"
+    titles = np.array([f"{head}\n{text}".strip() for text in unique_labels(words, words)])
+    return rows.assign(panel=titles[codes.to_numpy(dtype=int)])
+
+
+def _value(name: object, value: object) -> str:
+    if name == "match" and isinstance(value, bool | np.bool_):
+        return "match" if value else "mismatch"
+    if isinstance(value, str) and value[:1].isalpha():
+        return value
+    return f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {label(value)}"
+
+
+def _thinned(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Take panels from whichever parameter has most, keeping its first and last."""
+    titles = [part["panel"].unique() for part in parts]
+    counts = np.array([len(own) for own in titles])
+    while counts.sum() > MOST_PANELS and counts.max() > 1:
+        counts[counts.argmax()] -= 1
+    return [
+        part[part["panel"].isin(own[np.linspace(0, len(own) - 1, n).round().astype(int)])]
+        for part, own, n in zip(parts, titles, counts, strict=True)
+    ]
+
+
+def _few_breaks(limits: tuple[float, float]) -> list[float]:
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*limits)
+    return [round(float(value), 12) for value in ticks if limits[0] <= value <= limits[1]]
+
+
+def _short(name: str, most: int = 55) -> str:
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"

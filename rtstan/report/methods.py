@@ -1,0 +1,200 @@
+"""A methods paragraph, built from what one fit did, and the works that it cites."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from rtstan.checks.posterior import percent, rounded_up
+from rtstan.fit import LEVEL, Fit
+from rtstan.trials import Trials
+from rtstan.trials.wording import count
+
+REFERENCES = {
+    "Carpenter et al., 2017": "Carpenter, B., Gelman, A., Hoffman, M. D., Lee, D., Goodrich, B., "
+    "Betancourt, M., Brubaker, M., Guo, J., Li, P., & Riddell, A. (2017). Stan: A probabilistic "
+    "programming language. Journal of Statistical Software, 76(1), 1–32.",
+    "Hoffman & Gelman, 2014": "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn Sampler: "
+    "Adaptively setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning "
+    "Research, 15, 1593–1623.",
+    "Kunkel et al., 2019": "Kunkel, D., Potter, K., Craigmile, P. F., Peruggia, M., & Van Zandt, "
+    "T. (2019). A Bayesian race model for response times under cyclic stimulus discriminability. "
+    "The Annals of Applied Statistics, 13(1), 271–296.",
+    "Meibodi et al., 2022": "Meibodi, N., Schubö, A., & Endres, D. M. (2022). Sensorimotor "
+    "processes are not a source of much noise: Sensory-motor and decision components of reaction "
+    "times. Proceedings of the Annual Meeting of the Cognitive Science Society, 44.",
+    "Tillman et al., 2020": "Tillman, G., Van Zandt, T., & Logan, G. D. (2020). Sequential "
+    "sampling models without random between-trial variability: The racing diffusion model of "
+    "speeded decision making. Psychonomic Bulletin & Review, 27(5), 911–936.",
+    "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, "
+    "P.-C. (2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
+    "convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",
+}
+
+
+@dataclass(frozen=True)
+class Methods:
+    paragraph: str
+    references: list[str]
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.paragraph, *self.references])
+
+
+def methods(fit: Fit, level: float = LEVEL, checks: pd.DataFrame | None = None) -> Methods:
+    """A paragraph for a paper. It reports the predictive `checks`, from `Fit.checks`, if given."""
+    model = _MODELS.get(type(fit.model).__name__, _any_model)
+    sentences = [
+        *([] if fit.converged else ["[THIS FIT DID NOT CONVERGE: DO NOT REPORT IT.]"]),
+        *_data(fit.trials),
+        *model(fit),
+        *_estimation(fit, level),
+        *(_checks(fit, checks) if checks is not None and len(checks) else []),
+    ]
+    paragraph = " ".join(sentences)
+    return Methods(paragraph, [full for short, full in REFERENCES.items() if short in paragraph])
+
+
+def _listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _data(trials: Trials) -> Iterator[str]:
+    def time(seconds: float) -> str:
+        return f"{seconds * trials.per_second:g} {trials.unit}"
+
+    people = count(trials.n_subjects, "participant")
+    yield f"We analysed {count(len(trials), 'trial')} from {people}."
+    if reasons := trials.set_aside["reason"].value_counts().to_dict():
+        listed = "; ".join(f"{reason}: {n:,}" for reason, n in reasons.items())
+        yield f"We set aside {count(len(trials.set_aside), 'row')} of the data ({listed})."
+    if trials.truncated:
+        lower, upper = trials.truncated
+        bounds = [f"below {time(lower)}"] * (lower > 0) + [f"above {time(upper)}"] * (
+            upper < math.inf
+        )
+        yield (
+            f"Response times (RTs) {' or '.join(bounds)} had been removed, and the likelihood was "
+            "renormalised for this."
+        )
+    else:
+        yield "The analysis did not trim response times (RTs)."
+    if trials.deadline is not None:
+        span = " to ".join(dict.fromkeys(map(time, [trials.deadline.min(), trials.deadline.max()])))
+        silent = count(int((trials.response < 0).sum()), "trial")
+        yield f"The {silent} with no response by the deadline ({span}) stayed in the likelihood."
+    if trials.nogo is not None:
+        yield "Withholding a response was modelled as the unobserved win of a no-go accumulator."
+
+
+def _race(fit: Fit) -> Iterator[str]:
+    trials, arguments = fit.trials, fit.model.arguments()
+    n = len(trials.accumulators)
+    what = "RTs and responses as a race of" if n > 1 else "RTs as the finishing times of"
+    yield (
+        f"We modelled {what} {count(n, 'Wald accumulator')} with unit noise and no start-point "
+        "variability (cf. Tillman et al., 2020), plus a nondecision time."
+    )
+    formulas = [
+        line.strip()
+        for line in fit.structure.describe().split("\n\nPriors")[0].splitlines()
+        if line.strip().split(" ~ ")[0] in ("rate", "threshold", "nondecision")
+    ]
+    yield f"Each parameter had a log link: {'; '.join(formulas)}."
+    if any("|" in formula for formula in formulas):
+        yield "Group-level effects were normal on the log scale."
+    kind = arguments["contaminants"]
+    if fit.stages:
+        yield (
+            "Fast guesses and slow lapses were mixture components, with empirical-Bayes priors "
+            "from a first-stage fit to the same data (Kunkel et al., 2019)."
+        )
+    elif kind is None:
+        yield "The model had no contaminant component."
+    else:
+        parts = "A uniform contaminant was a mixture component"
+        if kind != "uniform":
+            parts = "Fast guesses and slow lapses were log-normal mixture components"
+        yield f"{parts}, with each participant's share estimated."
+    if trials.deadline is not None:
+        yield "Each participant also had a share of trials on which no accumulator started."
+    yield _priors(arguments)
+
+
+def _cyclic_race(fit: Fit) -> Iterator[str]:
+    yield (
+        "We modelled RTs and accuracy with a hierarchical race of two inverse Gaussian processes "
+        "(Kunkel et al., 2019), in which the correct process's rate follows the stimulus cycle, "
+        "the threshold follows a smooth trend over trials, and fast and slow contaminants are "
+        "mixture components."
+    )
+    if fit.stages:
+        yield "The slow component's priors came from a first-stage fit to the same data."
+    yield _priors(fit.model.arguments())
+
+
+def _decomposition(fit: Fit) -> Iterator[str]:
+    family = fit.model.arguments().get("sensorimotor")
+    yield (
+        "We modelled each RT as the sum of an inverse Gaussian decision time and a sensorimotor "
+        f"time (family: {family}), with a mixture component for outliers (Meibodi et al., 2022). "
+        "Responses were not modelled."
+    )
+
+
+def _any_model(fit: Fit) -> Iterator[str]:
+    yield f"We fitted the model {type(fit.model).__name__}."
+
+
+_MODELS = {"Race": _race, "CyclicRace": _cyclic_race, "Decomposition": _decomposition}
+
+
+def _priors(arguments: dict[str, Any]) -> str:
+    given = [f"{name} ~ {prior}" for name, prior in (arguments.get("priors") or {}).items()]
+    return f"Priors were the software's defaults{', except ' + '; '.join(given) if given else ''}."
+
+
+def _estimation(fit: Fit, level: float) -> Iterator[str]:
+    software = f"rtstan {fit.run['versions']['rtstan']}"
+    if fit.sampled:
+        yield from _sampling(fit, software)
+    else:
+        yield f"The posterior was approximated by variational inference in {software}."
+    yield f"We report posterior means with central {percent(level)} credible intervals."
+
+
+def _sampling(fit: Fit, software: str) -> Iterator[str]:
+    run, sizes = fit.run, fit.posterior.sizes
+    yield (
+        f"We sampled the posterior with {software}, using the No-U-Turn Sampler (Hoffman & "
+        f"Gelman, 2014) in Stan (Carpenter et al., 2017): {sizes['chain']} chains of "
+        f"{sizes['draw']:,} draws after warm-up, with seed {run['seed']}."
+    )
+    if restarts := [attempt for attempt in run["attempts"] if attempt["action"] == "restart"]:
+        yield (
+            "After divergent transitions, sampling was restarted with a target acceptance rate "
+            f"of {restarts[-1]['target_acceptance']}."
+        )
+    if (rows := (run.get("quadrature") or [{}])[-1]).get("width"):
+        yield (
+            "The likelihood was summed over trials by quadrature; over posterior draws, its error "
+            f"in the total log likelihood had a standard deviation of {rows['error_sd']:.1g}."
+        )
+    divergences = count(run["divergences"], "divergent transition")
+    yield (
+        f"The chains had {divergences if run['divergences'] else 'no divergent transitions'}, and "
+        f"population-level quantities had R-hat of at most {rounded_up(run['max_r_hat'])} and bulk "
+        f"effective sample sizes of at least {int(run['min_ess_bulk']):,} (Vehtari et al., 2021)."
+    )
+
+
+def _checks(fit: Fit, checks: pd.DataFrame) -> Iterator[str]:
+    failed = checks.loc[~checks["passed"], "check"]
+    found = f"misfit in {_listed(failed)}" if len(failed) else "no substantial misfit"
+    yield (
+        f"Posterior predictive checks with {len(fit.replicates())} simulated data sets compared "
+        f"{_listed(checks['check'])}; they found {found}."
+    )

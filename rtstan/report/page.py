@@ -1,0 +1,70 @@
+"""The report as HTML. Everything that comes from the data is escaped, and nothing is fetched."""
+
+import base64
+import uuid
+import warnings
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from rtstan.checks.groups import By
+from rtstan.checks.posterior import check_level, percent
+from rtstan.errors import InputError
+from rtstan.fit import LEVEL, Fit, NotConvergedWarning
+from rtstan.report.cells import cells
+from rtstan.report.contents import Contents, gather
+from rtstan.report.methods import methods
+from rtstan.trials import overview
+
+
+def write_report(fit: Fit, path: str | PathLike[str], level: float = LEVEL, by: By = None) -> None:
+    """Write the report to one HTML file. `by` groups the checks, in place of the conditions."""
+    check_level(level)
+    fit.trials.predictors(by or ())
+    path = Path(path)
+    part = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
+        page = render(fit, gather(fit, level, by), fit.estimates(level), fit.summary(level))
+    try:
+        part.write_text(page, encoding="utf-8")
+        part.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        if part.exists():
+            part.unlink()
+
+
+def render(fit: Fit, contents: Contents, estimates: pd.DataFrame, summary: pd.DataFrame) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"cells": cells, "base64": lambda b: base64.b64encode(b).decode()}
+    template = resources.files("rtstan.report").joinpath("template.html").read_text("utf-8")
+    trials, level, checks = fit.trials, estimates["level"].iloc[0], contents.checks
+    subjects = overview.by_subject(trials)
+    is_correlation = summary["name"].str.startswith("cor(")
+    marked = summary.assign(
+        note=summary["prior_dominated"].map({True: "barely moved from its prior", False: ""})
+    ).drop(columns=["prior_dominated", "sd_over_prior_sd"])
+    population = estimates[estimates["subject"].isna()]
+    return environment.from_string(template).render(
+        fit=fit,
+        contents=contents,
+        model=type(fit.model).__name__,
+        level=percent(level),
+        failed=[] if checks is None else list(checks[~checks["passed"]].itertuples()),
+        account=overview.account(trials),
+        subjects=subjects.drop(columns=["omissions"] * (trials.deadline is None)),
+        flagged=list(subjects[subjects["flag"] != ""].itertuples()),
+        description=fit.structure.describe(),
+        estimates=population if len(population) else estimates,
+        of_population=bool(len(population)),
+        coefficients=marked[~is_correlation],
+        correlations=marked[is_correlation],
+        attempts=pd.DataFrame(fit.run.get("attempts") or []),
+        methods=methods(fit, level, checks),
+    )
