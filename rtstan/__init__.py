@@ -7,24 +7,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtstan.checks.comparison import compare
     from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
     from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
     from rtstan.fit import Fit
     from rtstan.loading import load
+    from rtstan.models.cyclic.model import CyclicRace
     from rtstan.models.race.model import Race
+    from rtstan.models.two_stage.stages import TwoStage
     from rtstan.trials import Trials, read_trials
 
 _HOMES = {
+    "checks.comparison": ["compare"],
     "design": ["LKJ", "Dirichlet", "HalfNormal", "Normal"],
     "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
     "fit": ["Fit"],
     "loading": ["load"],
+    "models.cyclic.model": ["CyclicRace"],
     "models.race.model": ["Race"],
+    "models.two_stage.stages": ["TwoStage"],
     "trials": ["Trials", "read_trials"],
 }
 
 __all__ = [
     "LKJ",
+    "CyclicRace",
     "Dirichlet",
     "Fit",
     "HalfNormal",
@@ -35,6 +42,8 @@ __all__ = [
     "SamplingError",
     "ToolchainError",
     "Trials",
+    "TwoStage",
+    "compare",
     "load",
     "read_trials",
 ]

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -17,6 +18,7 @@ from rtstan.checks import choices, distributions, predictions, sequence, verdict
 from rtstan.checks import posterior as tables
 from rtstan.checks.coverage import coverage
 from rtstan.checks.groups import By, Groups, check_groups, conditions
+from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable
 from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.structure import Draws, Outcomes, Structure
@@ -257,6 +259,11 @@ class Fit:
         """
         replicates = self.replicates(trials)
         return verdict.judge(replicates, check_groups(self.structure, replicates.trials, by))
+
+    def loo(self, executor: Executor | None = None) -> Loo:
+        """How well the model predicts each trial when it is left out, by PSIS; per second of RT."""
+        self._warn_unless_converged()
+        return leave_one_out(self, executor)
 
     def to_arviz(self) -> xr.DataTree:
         """The posterior, the sampler's statistics and the observed data, with named coordinates."""

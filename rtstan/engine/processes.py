@@ -1,18 +1,24 @@
 """Child processes that do not outlive an interruption."""
 
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
 Command = Sequence[str | Path]
+
+# The job that this thread works for, which its scratch folders and command lines name.
+JOB_TAG: ContextVar[str] = ContextVar("JOB_TAG", default="")
 
 _POLL_SECONDS = 0.02
 _MOST_CHARACTERS = 4000  # one C++ error can run to megabytes
@@ -45,6 +51,16 @@ def stop_children(match: str) -> None:
         with suppress(psutil.Error):
             if match in " ".join(child.cmdline()):
                 _kill_tree(child.pid)
+
+
+def scratch_prefix(tag: str = "") -> str:
+    return f"rtstan-{tag or JOB_TAG.get()}-"
+
+
+def remove_scratch(tag: str) -> None:
+    """Remove the scratch folders that a job's killed workers left."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(tag)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def run_all(commands: Sequence[Command], folder: Path, at_once: int = 1) -> list[str]:

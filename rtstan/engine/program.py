@@ -13,7 +13,7 @@ from cmdstanpy import CmdStanMCMC, CmdStanModel
 
 from rtstan.arrays import Floats
 from rtstan.engine.compiler import executable
-from rtstan.engine.processes import stop_children, supervised
+from rtstan.engine.processes import scratch_prefix, stop_children, supervised
 from rtstan.errors import SamplingError
 
 Data = Mapping[str, Any]
@@ -94,7 +94,7 @@ def open_program(name: str, data: Data | bytes, tag: str = "") -> Iterator[Progr
     The scratch folder's name holds `tag`, by which another thread can stop the process.
     """
     try:
-        with supervised(), tempfile.TemporaryDirectory(prefix=f"rtstan-{tag}-") as folder:
+        with supervised(), tempfile.TemporaryDirectory(prefix=scratch_prefix(tag)) as folder:
             try:
                 yield Program(name, data if isinstance(data, bytes) else encode(data), Path(folder))
             except BaseException:

@@ -1,0 +1,58 @@
+"""This machine's cores, as executors."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psutil
+
+from rtstan.engine.processes import remove_scratch, stop_children
+
+_ORPHAN_SECONDS = 0.5
+
+
+def cores() -> int:
+    """How many cores this process may use, within any container's quota and LOKY_MAX_CPU_COUNT."""
+    import loky
+
+    return loky.cpu_count()
+
+
+@contextmanager
+def threads(size: int) -> Iterator[Executor]:
+    """For tasks that mostly wait for a Stan process."""
+    with ThreadPoolExecutor(size) as pool:
+        yield pool
+
+
+@contextmanager
+def processes(size: int, tag: str) -> Iterator[Executor]:
+    """For tasks that compute in Python. Unlike multiprocessing, loky does not run the user's
+    script again in each process, so the script needs no `__main__` guard."""
+    import loky
+
+    pool = loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(), tag))
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+def _serve(parent: int, tag: str) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with, args=(parent, tag), daemon=True).start()
+
+
+def _die_with(parent: int, tag: str) -> None:
+    while parent in (process.pid for process in psutil.Process().parents()):
+        time.sleep(_ORPHAN_SECONDS)
+    stop_children(tag)
+    remove_scratch(tag)
+    os._exit(1)
