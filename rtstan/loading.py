@@ -5,10 +5,11 @@ from os import PathLike
 from rtstan import storage
 from rtstan.errors import InputError
 from rtstan.fit import Fit
+from rtstan.models.cyclic.model import CyclicRace
 from rtstan.models.race.model import Race
 from rtstan.trials import Trials
 
-MODELS = {model.__name__: model for model in [Race]}
+MODELS = {model.__name__: model for model in [CyclicRace, Race]}
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -1,5 +1,6 @@
 """`Race`: the hierarchical race of Wald accumulators."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,23 +9,26 @@ from typing import Any
 import numpy as np
 
 from rtstan.arrays import Floats
-from rtstan.design import Prior
+from rtstan.design import Dirichlet, Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.errors import InputError
-from rtstan.models.base import Model, Result
+from rtstan.models.base import Result
 from rtstan.models.race.cells import CellTable, cell_table
 from rtstan.models.race.likelihood import RaceLikelihood
-from rtstan.models.race.mixture import MIXTURES, Mixture
+from rtstan.models.race.mixture import MIXTURES, SHARES_PRIOR, Mixture
 from rtstan.models.race.parameters import RaceParameters
 from rtstan.models.race.posterior import estimate
 from rtstan.models.race.simulate import Simulator
+from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
 
+ONE_STAGE = MIXTURES | {"fast": FAST_ONLY}
+
 
 @dataclass(frozen=True)
-class Race(Model):
+class Race(StagedModel):
     """One accumulator for each response races to its threshold; the first there gives the response.
 
     Parameters
@@ -33,7 +37,8 @@ class Race(Model):
         Formulas for the log of each. The rate's default is `match`, or `accumulator` where no
         response is right, or `1` for simple RT.
     contaminants
-        "default" (fast guesses and slow lapses), "uniform" or None.
+        "default" (fast guesses and slow lapses), "uniform", None, or `TwoStage()`, also written
+        "two-stage". "fast" is its first stage: Kunkel et al.'s fast guesses alone.
     priors
         Priors that replace the defaults, by the names that `describe` shows.
     """
@@ -41,25 +46,33 @@ class Race(Model):
     rate: str | None = None
     threshold: str = "1"
     nondecision: str = "1"
-    contaminants: str | None = "default"
+    contaminants: TwoStage | str | None = "default"
     priors: Mapping[str, Prior | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.contaminants not in MIXTURES:
-            raise InputError(
-                f"contaminants is one of {', '.join(map(repr, MIXTURES))}, not {self.contaminants!r}."
-            )
+        super().__post_init__()
+        if self.contaminants not in [*ONE_STAGE, TwoStage()]:
+            kinds = ", ".join(map(repr, [NAME, *ONE_STAGE]))
+            raise InputError(f"contaminants is one of {kinds}, not {self.contaminants!r}.")
 
     def bind(self, trials: Trials, **learned: Any) -> "RaceStructure":
-        return RaceStructure(self, MIXTURES[self.contaminants], trials)
+        if isinstance(self.contaminants, TwoStage):
+            return RaceStructure(self, self.contaminants.mixture(**learned), trials)
+        return RaceStructure(self, ONE_STAGE[self.contaminants], trials)
 
-    def arguments(self) -> dict[str, Any]:
-        return vars(self) | {"priors": {name: str(prior) for name, prior in self.priors.items()}}
+    def first_stage(self, trials: Trials) -> "Race":
+        """It keeps the fast guesses, or one of them would pin the nondecision time below it."""
+        first = dataclasses.replace(self, contaminants="fast", priors={})
+        priors = self.bind(trials).priors
+        race, fast, _, *omissions = priors[SHARES_PRIOR].arguments
+        priors[SHARES_PRIOR] = Dirichlet(race, fast, *omissions)
+        usual = first.bind(trials).priors
+        replaced = {name: priors[name] for name in usual if priors[name] != usual[name]}
+        return dataclasses.replace(first, priors=replaced)
 
-    def _estimate(
-        self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
+    def _sample(
+        self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator
     ) -> Result:
-        structure = self.bind(trials)
         return estimate(structure.parameters, structure.table, options, workers, rng)
 
 

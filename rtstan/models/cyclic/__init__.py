@@ -1,0 +1,1 @@
+"""The race under a repeating stimulus sequence, after Kunkel et al. (2019)."""

@@ -1,0 +1,1 @@
+"""Kunkel et al.'s two-stage, empirical-Bayes prior on slow contaminants."""

@@ -1,0 +1,128 @@
+"""From a first stage's predictions to the priors P_a and P_b (section 3.3.1). Times are in ms."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rtstan.arrays import Floats
+from rtstan.checks.replicates import Array
+from rtstan.design import Normal
+from rtstan.models.two_stage.elbow import best_segments, slow_weights
+from rtstan.trials import Trials
+
+# The paper's Prior 2, for log a and log b: what stands in where the data give no estimate.
+DIFFUSE = (Normal(math.log(6.34), 0.15), Normal(math.log(0.45), 0.6))
+PLAIN_KNOTS = (0.8, 0.95)  # the quantiles that stand in for a subject with no elbow
+NO_SPREAD = 1e-6
+
+
+@dataclass(frozen=True)
+class LapsePriors:
+    """The priors of log a and log b, and each step on the way to them.
+
+    `tables` has "quantiles" (Figure 4), "weights" (a row for each trial), "elbows" (a row for each
+    subject) and "lapse_priors".
+    """
+
+    log_a: Normal
+    log_b: Normal
+    tables: dict[str, pd.DataFrame]
+
+
+def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
+    """`predicted` holds replicates of the trials' RTs, in seconds: draws by trials."""
+    rt = 1000 * trials.rt
+    weight = np.full(len(trials), np.nan)
+    quantiles, elbows = [], []
+    for code, subject in enumerate(trials.subjects):
+        own = trials.subject == code
+        answered = own & ~np.isnan(rt)
+        row: dict[str, Any] = {"subject": subject, "n": answered.sum(), "elbow": False}
+        if answered.any():
+            table, found = _find_elbow(
+                np.sort(rt[answered]), 1000 * predicted[:, own].astype(float)
+            )
+            weight[answered] = slow_weights(rt[answered], found["knot_1_ms"], found["knot_2_ms"])
+            a, b = lognormal_estimates(rt[answered], weight[answered])
+            row |= found | {"weight": weight[answered].sum(), "a_hat": a, "b_hat": b}
+            quantiles.append(table.assign(subject=subject)[["subject", *table]])
+        elbows.append(row)
+
+    by_subject = pd.DataFrame(elbows)
+    usable = by_subject[(by_subject["a_hat"] > 0) & (by_subject["b_hat"] > NO_SPREAD)]
+    priors = pd.DataFrame(
+        {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
+        for name, diffuse in zip("ab", DIFFUSE, strict=True)
+    )
+    log_a, log_b = (Normal(*own) for own in priors[["mean_of_log", "sd_of_log"]].to_numpy())
+    tables = {
+        "quantiles": pd.concat(quantiles, ignore_index=True),
+        "weights": trials.predictors("subject").assign(trial=trials.trial, rt_ms=rt, weight=weight),
+        "elbows": by_subject,
+        "lapse_priors": priors,
+    }
+    return LapsePriors(log_a, log_b, tables)
+
+
+def lognormal_estimates(values: Floats, weight: Floats) -> tuple[float, float]:
+    """The mean and sd of the logs that maximise the weighted log-normal likelihood."""
+    logs = np.log(values)
+    mean = np.average(logs, weights=weight)
+    return float(mean), float(np.sqrt(np.average((logs - mean) ** 2, weights=weight)))
+
+
+def _find_elbow(observed: Floats, predicted: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """One subject's quantiles with the fit of Eq. 3.8, and the knots that the weights are to use.
+
+    Regressing every replicate on the observed quantiles gives the same fit as regressing their mean.
+    """
+    sets = _quantile_sets(predicted, len(observed))
+    mean, variance = sets.mean(axis=0), sets.var(axis=0, ddof=1)
+    segments = best_segments(observed, mean, 1 / variance)
+    elbow = bool(segments and segments.slopes[2] < 1 and segments.knots[1] > np.median(observed))
+    plain = np.quantile(observed, PLAIN_KNOTS, method="inverted_cdf")
+    knots = segments.knots if segments and elbow else plain
+    slopes = segments.slopes if segments else np.full(3, np.nan)
+    table = pd.DataFrame(
+        {
+            "rank": np.arange(1, len(observed) + 1),
+            "observed_ms": observed,
+            "predicted_ms": mean,
+            "predicted_sd_ms": np.sqrt(variance),
+            "fitted_ms": segments.fitted if segments else np.nan,
+        }
+    )
+    found = {
+        "elbow": elbow,
+        **{f"q{k}": np.searchsorted(observed, x, "right") for k, x in enumerate(knots, 1)},
+        **{f"knot_{k}_ms": x for k, x in enumerate(knots, 1)},
+        **{f"slope_{k}": x for k, x in enumerate(slopes, 1)},
+    }
+    return table, found
+
+
+def _quantile_sets(predicted: Floats, n: int) -> Floats:
+    """The 1/n, 2/n, ..., n/n quantiles of each replicate's RTs, which omissions may make fewer."""
+    answered = (~np.isnan(predicted)).sum(axis=1, keepdims=True)
+    place = (np.arange(1, n + 1) * answered - 1) // n
+    return np.take_along_axis(np.sort(predicted, axis=1), place, axis=1)[answered[:, 0] > 0]
+
+
+def _prior(estimates: Floats, diffuse: Normal) -> dict[str, Any]:
+    """The log-normal that best fits the subjects' estimates, as far as they settle one."""
+    mean, sd, source = diffuse.mean, diffuse.sd, "no estimates: the paper's Prior 2"
+    if len(estimates):
+        mean, spread = lognormal_estimates(estimates, np.ones(len(estimates)))
+        source = "the estimates' median, with the spread of the paper's Prior 2"
+        if spread > NO_SPREAD:
+            sd, source = spread, "the subjects' estimates"
+    return {
+        "median": math.exp(mean),
+        "mean_of_log": mean,
+        "sd_of_log": sd,
+        "n_subjects": len(estimates),
+        "source": source,
+    }

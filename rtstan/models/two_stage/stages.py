@@ -1,0 +1,107 @@
+"""`TwoStage`, and the part of fitting that it gives any model."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rtstan.design import Normal, Prior
+from rtstan.engine.options import Options
+from rtstan.engine.workers import Workers
+from rtstan.models.base import Model, Result
+from rtstan.models.race.mixture import LAPSE, Mixture
+from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors
+from rtstan.trials import Trials
+
+NAME = "two-stage"
+FIRST = "first"  # the first stage's key in `Fit.stages`
+QUANTILE_SETS = 300
+CONCENTRATION = (450, 22.5, 30)
+FAST = (math.log(0.15), 0.25)
+FAST_ONLY = Mixture(CONCENTRATION[:2], fast=FAST)
+NOT_YET_LEARNED = (
+    "The priors of log a and log b are learned from a first fit without the slow component, unless "
+    "they are given. Until then, the paper's Prior 2 stands in for them."
+)
+
+
+@dataclass(frozen=True)
+class TwoStage:
+    """The contaminants of Kunkel et al. (2019), whose prior is learned from a first fit.
+
+    Fast guesses are log-normal(log 150 ms, 0.25), and each subject's slow lapses log-normal(a, b)
+    in ms; both choose at random. The model is first fitted without the lapses, and the RTs past the
+    elbow of each subject's Q-Q plot give the priors of a and b. The first fit is kept as
+    `fit.stages["first"]`, and the steps between in `fit.tables`.
+    """
+
+    def mixture(
+        self, log_a: Sequence[float] | None = None, log_b: Sequence[float] | None = None
+    ) -> Mixture:
+        """The mixture, given the learned mean and sd of log a and of log b."""
+        priors = (Normal(*log_a), Normal(*log_b)) if log_a and log_b else DIFFUSE
+        return Mixture(CONCENTRATION, fast=FAST, slow="learned", lapse_priors=priors)
+
+
+class StagedModel(Model):
+    """A model that takes `contaminants=TwoStage()`."""
+
+    contaminants: TwoStage | str | None
+    priors: Mapping[str, Prior | str]
+
+    def __post_init__(self) -> None:
+        if self.contaminants == NAME:
+            object.__setattr__(self, "contaminants", TwoStage())
+
+    @property
+    def learns_priors(self) -> bool:
+        """Whether there is a first stage. It is not needed where both its results are given."""
+        return isinstance(self.contaminants, TwoStage) and not set(LAPSE) <= set(self.priors)
+
+    def describe(self, trials: Trials) -> str:
+        return super().describe(trials) + f"\n\n{NOT_YET_LEARNED}" * self.learns_priors
+
+    def arguments(self) -> dict[str, Any]:
+        return vars(self) | {
+            "contaminants": NAME if isinstance(self.contaminants, TwoStage) else self.contaminants,
+            "priors": {name: str(prior) for name, prior in self.priors.items()},
+        }
+
+    @abstractmethod
+    def first_stage(self, trials: Trials) -> Model:
+        """This model without its slow component."""
+
+    @abstractmethod
+    def _sample(
+        self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Result:
+        """Fit one stage, given what `bind` made."""
+
+    def _estimate(
+        self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Result:
+        structure = self.bind(trials)  # which refuses bad input before any sampling
+        if not self.learns_priors:
+            return self._sample(structure, options, workers, rng)
+
+        options.tell("first stage: fitting without the slow component")
+        first = self.first_stage(trials).fit_with(trials, options, workers, rng)
+        predicted = first.structure.simulate(first.draws(QUANTILE_SETS), trials, rng)
+        lapses = learn_lapse_priors(trials, predicted.rt)
+        learned = {"log_a": list(lapses.log_a.arguments), "log_b": list(lapses.log_b.arguments)}
+
+        options.tell("second stage: fitting the mixture")
+        result = self._sample(self.bind(trials, **learned), options, workers, rng)
+        problems = result.sample.verdict.problems()
+        problems += [f"in the first stage, {problem}" for problem in first.run["problems"]]
+        return dataclasses.replace(
+            result,
+            tables=result.tables | lapses.tables,
+            run=result.run | {"converged": not problems, "problems": problems},
+            learned=learned,
+            stages={FIRST: first},
+        )
