@@ -33,6 +33,11 @@ class Result:
 class Model(ABC):
     """A model that has not yet met any trials. Subclasses are frozen dataclasses."""
 
+    @property
+    def fit_type(self) -> type[Fit]:
+        """The class of this model's fits."""
+        return Fit
+
     def fit(self, trials: Trials, **options: Any) -> Fit:
         """Sample the posterior until it has converged, or the caps on trying are reached.
 
@@ -65,7 +70,7 @@ class Model(ABC):
             "attempts": result.sample.attempts,
             **result.run,
         }
-        return Fit(
+        return self.fit_type(
             model=self,
             trials=trials,
             posterior=result.sample.posterior,

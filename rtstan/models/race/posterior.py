@@ -10,9 +10,9 @@ from rtstan.engine.program import Variables, open_program
 from rtstan.engine.sampling import Sample, Target, sample
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Result
+from rtstan.models.groups import Group, approximate_groups
 from rtstan.models.proof import WIDTHS, sample_with_proof
 from rtstan.models.race.cells import CellTable
-from rtstan.models.race.hierarchy import Group
 from rtstan.models.race.items import ItemPilot, item_data, pilot_items
 from rtstan.models.race.likelihood import PROGRAM, RaceLikelihood
 from rtstan.models.race.mixture import LAPSE
@@ -120,26 +120,18 @@ def _approximate_parameters(
             sessions,
             np.linalg.inv(session_precision.mean(axis=0)) if len(sessions) else np.eye(0),
         )
-    sd, information = np.zeros((2, len(hierarchy.sds)))
-    pairs = []
     groups: list[tuple[Group, Floats, Floats]] = [
         (hierarchy.own, own, np.linalg.inv(own_precision[0])),
         (hierarchy.second, *second),
     ]
-    for group, posterior, prior in groups:
-        reliability = np.clip(1 - np.diagonal(posterior, 0, 1, 2) / np.diag(prior), 0, 1)
-        sd[group.sd] = np.sqrt(np.diag(prior))
-        np.add.at(information, group.sd, 2 * (reliability**2).sum(axis=0))
-        lower = np.tril_indices(group.correlated, -1)
-        pairs.append(((reliability.T @ reliability)[lower] + group.correlated + 2) ** -0.5)
-    ratio = sd / hierarchy.sd_scale  # which is softplus(sd_raw)
+    sd_centre, sd_spread, pairs = approximate_groups(groups, hierarchy.sd_scale)
     spread = {
         "beta_raw": np.ones(len(pilot.beta)),
-        "sd_raw": (information * (np.expm1(-ratio) / ratio) ** 2 + 0.7) ** -0.5,
+        "sd_raw": sd_spread,
         "subject_correlation_raw": pairs[0],
         "second_correlation_raw": pairs[1],
         "z": np.ones(pilot.u.shape),
         "item_z": np.ones(items.w.size if items else 0),
     }
     centre = {name: np.zeros(values.shape) for name, values in spread.items()}
-    return centre | {"sd_raw": ratio + np.log(-np.expm1(-ratio))}, spread
+    return centre | {"sd_raw": sd_centre}, spread
