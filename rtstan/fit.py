@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +16,7 @@ import xarray as xr
 from rtstan import storage
 from rtstan.checks import choices, distributions, predictions, sequence, verdict
 from rtstan.checks import posterior as tables
+from rtstan.checks.contrasts import Between, contrast
 from rtstan.checks.coverage import coverage
 from rtstan.checks.groups import By, Groups, check_groups, conditions
 from rtstan.checks.loo import Loo, leave_one_out
@@ -144,10 +145,36 @@ class Fit:
         self._warn_unless_converged()
         return tables.estimate(self.structure.natural(self.draws()), level)
 
+    def contrast(
+        self,
+        parameter: str,
+        between: Between,
+        *,
+        at: Mapping[str, Any] | None = None,
+        average: By | bool = None,
+        subjects: bool = False,
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """The difference and the ratio of a parameter between conditions or groups.
+
+        Parameters
+        ----------
+        between
+            `{"predictor": (a, b)}` for a - b and a / b, or a predictor's name for every pair of
+            its levels. Two predictors give a difference of differences and a ratio of ratios.
+        at, average
+            Values to hold other predictors at, and predictors to average over with equal weights
+            (True for all). Any predictor that is left has a row for each of its values.
+        subjects
+            Whether to give each subject's effect as well as the population's.
+        """
+        self._warn_unless_converged()
+        natural = self.structure.natural(self.draws())
+        return contrast(natural, parameter, between, at, average, subjects, level)
+
     def contaminants(self) -> pd.DataFrame:
         """The fitted rows with their own columns, and their probabilities of being contaminants."""
-        table, added = self.trials.table, self.tables["per_trial"]
-        return table.join(added, lsuffix="_data")
+        return tables.side_by_side(self.trials.table, self.tables["per_trial"])
 
     def simulate(
         self, trials: Trials | None = None, draws: int | None = None, seed: int | None = None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Ints
+from rtstan.checks.posterior import side_by_side
 from rtstan.errors import InputError
 from rtstan.structure import Structure
 from rtstan.trials import Trials
@@ -72,12 +73,8 @@ class Groups:
         return [", ".join(parts) for parts in zip(*words, strict=True)] or ["all trials"]
 
     def beside(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table with its column `group` replaced by the groups' keys.
-
-        A key with the name of one of the table's own columns gets the suffix `_data`.
-        """
-        keys = self.keys.iloc[table["group"]].reset_index(drop=True)
-        return keys.join(table.drop(columns="group").reset_index(drop=True), lsuffix="_data")
+        """A table with its column `group` replaced by the groups' keys."""
+        return side_by_side(self.keys.iloc[table["group"]], table.drop(columns="group"))
 
 
 def as_names(by: By) -> list[str]:
@@ -118,7 +115,8 @@ def check_groups(structure: Structure, trials: Trials, by: By) -> list[Groups]:
     """The groups that `by` names, the default ones, and those of each predictor on its own."""
     ways = [as_names(by)] if as_names(by) else []
     ways += [default_conditions(structure), *([name] for name in usable_conditions(structure))]
-    return [Groups.of(trials, names, binned=True) for names in dict.fromkeys(map(tuple, ways))]
+    distinct = {frozenset(names): names for names in ways}
+    return [Groups.of(trials, names, binned=True) for names in distinct.values()]
 
 
 def _members(codes: Ints) -> list[Ints]:

@@ -35,11 +35,17 @@ def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
     return lower, upper
 
 
+def side_by_side(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    """The user's columns, then ours. One of theirs with a name of ours gets the suffix `_data`."""
+    renamed = theirs.rename(columns={name: f"{name}_data" for name in ours})
+    return pd.concat([part.reset_index(drop=True) for part in (renamed, ours)], axis=1)
+
+
 def estimate(quantities: Quantities, level: float) -> pd.DataFrame:
     lower, upper = interval(quantities.values, level)
     rows, mean = quantities.rows, quantities.values.mean(axis=0)
     numbers = pd.DataFrame({"mean": mean, "lower": lower, "upper": upper, "level": level})
-    return rows.drop(columns="unit").join(numbers, lsuffix="_data").assign(unit=rows["unit"])
+    return side_by_side(rows.drop(columns="unit"), numbers.assign(unit=rows["unit"]))
 
 
 def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[str, list[str]]:

@@ -55,7 +55,7 @@ class Gaps:
 
 def judge(replicates: Replicates, conditions: list[Groups]) -> pd.DataFrame:
     """A row for each check that applies: how many `comparisons` it made, how many `failed`, and the
-    `worst`. `conditions` are the ways to group trials; the first is the main one."""
+    `worst`. `conditions` are the ways to group trials."""
     rows = []
     for check, parts in _checks(replicates, conditions):
         z, extreme, size = (
@@ -99,10 +99,7 @@ def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[
         yield f"{what} by condition", [_shares(replicates, groups) for groups in every]
         yield f"{what} by subject", [_shares(replicates, subjects)]
     if replicates.has_accuracy:
-        compared, n, _ = choices.compare_conditional_accuracy(replicates, conditions[0])
-        fifths = ["fastest", "second", "middle", "fourth", "slowest"]
-        where = _places(conditions[0], [f"{fifth} fifth of RTs" for fifth in fifths])
-        yield "accuracy by RT", [_proportions(where, compared, n)]
+        yield "accuracy by RT", [_accuracy_by_rt(replicates, groups) for groups in conditions]
     if trials.deadline is not None:
         n = np.bincount(subjects.codes)[:, None].astype(float)
         omitted = choices.compare_omissions(replicates, subjects).apply(lambda x: x / n)
@@ -121,6 +118,12 @@ def _shares(replicates: Replicates, groups: Groups) -> Gaps:
         return _proportions(groups.labels(named=True), compared[:1], n[:, None])
     where = _places(groups, [f"response {name}" for name in replicates.outcomes])
     return _proportions(where, compared, n[:, None])
+
+
+def _accuracy_by_rt(replicates: Replicates, groups: Groups) -> Gaps:
+    compared, n, _ = choices.compare_conditional_accuracy(replicates, groups)
+    fifths = ["fastest", "second", "middle", "fourth", "slowest"]
+    return _proportions(_places(groups, [f"{name} fifth of RTs" for name in fifths]), compared, n)
 
 
 def _angle(share: Floats, n: Floats) -> Floats:

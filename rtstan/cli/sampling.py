@@ -1,6 +1,7 @@
 """The arguments that say how and where to sample, and where the results go."""
 
 import argparse
+import socket
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
@@ -69,11 +70,14 @@ def _open_executor(address: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError(
             "--scheduler needs Dask, which is not installed: pip install 'rtstan[dask]'."
         ) from None
     try:
+        # Tried first, because a client that fails to connect is slow to say so and to close.
+        socket.create_connection(get_address_host_port(address), CONNECT_SECONDS).close()
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,26 +57,26 @@ class Shown:
         return rows
 
     def in_panels(self, plot: p9.ggplot) -> p9.ggplot:
-        n = plot.data["group"].nunique()  # type: ignore[index, union-attr]
+        n = plot.data["group"].nunique()  # type: ignore[index]
         facets, height = panels("group", n)
         return styled(self.fit, plot + facets, height, width=8 if n > 1 else 5)
 
-    def by_outcome(self) -> list[p9.scales.scale.scale]:
+    def by_outcome(self) -> list[Any]:
         return coloured(self.replicates.outcomes)
 
-    def by_group(self) -> list[p9.scales.scale.scale]:
+    def by_group(self) -> list[Any]:
         return coloured(self.names.values())
 
 
-def coloured(names: Iterable[str]) -> list[p9.scales.scale.scale]:
+def coloured(names: Iterable[str]) -> list[Any]:
     """One colour and fill for each name, with a legend if there are several."""
     labels = list(names)
     values = dict(zip(labels, colours(len(labels)), strict=True))
-    legend = p9.guide_legend(ncol=min(len(labels), 4)) if len(labels) > 1 else None
+    legend = p9.guide_legend(ncol=min(len(labels), 4)) if len(labels) > 1 else "none"
     return [
-        p9.scale_color_manual(values=values, name=" ", guide=legend and "legend"),
+        p9.scale_color_manual(values=values, name=" "),
         p9.scale_fill_manual(values=values, guide=None),
-        p9.guides(color=legend),  # type: ignore[list-item]
+        p9.guides(color=legend),  # type: ignore[arg-type]
     ]
 
 
@@ -102,11 +102,11 @@ def time_span(trials: Trials, *seen: pd.Series) -> tuple[float, float]:
     return float(low), float(high if high > low else low * 1.1)
 
 
-def percent(breaks: Iterable[float]) -> list[str]:
+def percent(breaks: Iterable[Any]) -> list[str]:
     return [f"{100 * value:.4g}%" for value in breaks]
 
 
-def plain_numbers(breaks: Iterable[float]) -> list[str]:
+def plain_numbers(breaks: Iterable[Any]) -> list[str]:
     return [f"{value:g}" for value in breaks]
 
 

@@ -49,7 +49,7 @@ def estimates(
     if named := len(subjects) <= MOST_NAMED:
         own["place"] = -pd.Index(subjects).get_indexer(pd.Index(own["subject"]))
         axis = p9.scale_y_continuous(
-            breaks=-np.arange(len(subjects)), labels=list(subjects), minor_breaks=[]
+            breaks=range(0, -len(subjects), -1), labels=list(subjects), minor_breaks=[]
         )
     else:
         own["place"] = own.groupby("panel", observed=True)["mean"].rank(method="first")
@@ -118,7 +118,7 @@ def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
     if trials.n_subjects > 1:
         names = [name for name in names if rows.groupby("subject")[name].nunique().max() > 1]
     for name in names:
-        if (name in trials.table and is_continuous(trials.table[name])) or name.startswith("trial"):
+        if name in trials.names and is_continuous(trials.predictors(name)[name]):
             values = np.sort(rows[name].dropna().unique())
             rows = rows[rows[name] == values[len(values) // 2]]
     codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["level"]

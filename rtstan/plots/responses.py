@@ -5,6 +5,7 @@ import plotnine as p9
 
 from rtstan.checks import choices
 from rtstan.checks.groups import By
+from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, panels, styled
 from rtstan.plots.panels import Shown, Subjects, percent
@@ -25,6 +26,8 @@ def accuracy(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
 
 def omissions(fit: Fit, by: By = "subject", level: float = LEVEL) -> p9.ggplot:
     """The number of omissions in each group: points observed, bars predicted."""
+    if fit.trials.deadline is None:
+        raise InputError("These trials have no deadline, so none of them is an omission.")
     shown = _every(fit, by)
     data = shown.ready(choices.omissions(shown.replicates, shown.groups, level))
     return _intervals(fit, data, "Omissions", {})

@@ -124,7 +124,7 @@ def _check_plots(fit: Fit, level: float, by: By) -> Wanted:
         "defective_cdf",
         "RT distributions",
         f"The share of trials that had ended in each way by each time. Lines are observed, and "
-        f"bands are {bands} intervals. Subjects are pooled.",
+        f"bands are {bands} intervals.",
         {"by": by},
     )
     yield (
@@ -165,6 +165,14 @@ def _check_plots(fit: Fit, level: float, by: By) -> Wanted:
         + which_subjects(shown, trials.n_subjects, "with the least and most contaminated"),
         {},
     )
+    if len(fit.autocorrelation(lags=1)):
+        yield (
+            "autocorrelation",
+            "Autocorrelation of residuals",
+            "The model takes trials as independent given its parameters. Points outside the band "
+            "are drift or dependence that it misses, which may make its intervals too narrow.",
+            {},
+        )
 
 
 def _check_tables(fit: Fit, level: float, by: By) -> Iterator[Table]:
@@ -186,11 +194,4 @@ def _check_tables(fit: Fit, level: float, by: By) -> Iterator[Table]:
         "Coverage by subject",
         f"The share of RTs inside their {percent(level)} predictive intervals, below and above.",
         fit.coverage(level=level),
-    )
-    yield Table(
-        "autocorrelation",
-        "Autocorrelation of residuals",
-        "The model takes trials as independent given its parameters. Correlations outside lower "
-        "to upper are drift or dependence that it misses, and its intervals may be too narrow.",
-        fit.autocorrelation(lags=10, level=level),
     )

@@ -1,0 +1,122 @@
+"""Every plot draws, for every kind of data, and shows the numbers that the tables hold."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.text import Text
+
+import rtstan
+from rtstan import plots
+from rtstan.plots.figure import WARNING, grid_shape, pick_subjects, warned
+from rtstan.plots.panels import log_breaks
+
+pytestmark = pytest.mark.filterwarnings("ignore::rtstan.fit.NotConvergedWarning")
+
+LEVELS = ["$5 or $\\frac", "<b> größer"]
+CHOICE = {"response": "response", "correct_response": "stimulus"}
+# How to read the data, the model, and the plots that make no sense for them.
+KINDS = {
+    "three choices with omissions": (CHOICE | {"deadline": 0.8}, {"threshold": "reward"}, []),
+    "response only": ({"response": "response"}, {"threshold": "x"}, ["conditional_accuracy"]),
+    "one subject's accuracy": (
+        {"correct": "right", "keep": "subject == 's1'"},
+        {"rate": "match * reward"},
+        [],
+    ),
+    "simple": ({}, {}, ["accuracy", "conditional_accuracy", "quantile_probability", "delta"]),
+}
+
+
+def awkward_table(omissions):
+    """An RT of 1,175 s, a subject with no errors, an empty cell and labels that look like code."""
+    rng = np.random.default_rng(4)
+    subject = np.repeat(["s1", "$a$", "é"], 90)
+    stimulus = rng.integers(3, size=270)
+    right = (rng.random(270) < 0.85) | (subject == "é")
+    rt = 0.25 + rng.wald(0.3, 1.2, 270)
+    rt[5] = 1175
+    return pd.DataFrame(
+        {
+            "subject": subject,
+            "reward": np.where(subject == "$a$", LEVELS[0], rng.choice(LEVELS, 270)),
+            "x": rng.normal(size=270),
+            "stimulus": np.array(["$", "<", "ü"])[stimulus],
+            "response": np.array(["$", "<", "ü"])[(stimulus + ~right) % 3],
+            "right": right,
+            "rt": np.where(omissions & (rt > 0.8), np.nan, rt),
+        }
+    )
+
+
+def texts(plot):
+    figure = plot.draw()
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_plot_draws_or_says_why_not(kind):
+    reading, formulas, senseless = KINDS[kind]
+    trials = rtstan.read_trials(awkward_table("deadline" in reading), subject="subject", **reading)
+    fit = rtstan.Race(**formulas).fit(trials, seed=1, chains=2, draws=20, warmup=60)
+    fit = dataclasses.replace(fit, run=fit.run | {"converged": False, "problems": ["too few"]})
+    for name in set(plots.__all__) - {"prior_predictive"}:
+        if name in senseless or (name == "omissions" and trials.deadline is None):
+            with pytest.raises(rtstan.InputError):
+                getattr(plots, name)(fit)
+            continue
+        plot = getattr(plots, name)(fit)
+        shown = texts(plot)
+        assert WARNING in shown, name
+        if name == "qq":
+            assert plot.coordinates.limits.x[1] < 10
+            assert all(level in " ".join(shown) for level in LEVELS) == ("reward" in str(formulas))
+    assert "RT (s)" in texts(plots.prior_predictive(fit.model, trials, draws=5))
+
+
+def test_plots_show_the_tables_numbers(small_fit):
+    accuracy = small_fit.accuracy()
+    columns = ["observed", "lower", "upper"]
+    np.testing.assert_array_equal(plots.accuracy(small_fit).data[columns], accuracy[columns])
+    own = small_fit.estimates().query("parameter == 'threshold' and subject == 's2'")
+    drawn = plots.estimates(small_fit, "threshold").data.query("subject == 's2'")
+    assert list(drawn["mean"]) == list(own["mean"])
+    assert list(drawn["panel"]) == [f"threshold (evidence)\n{name}" for name in own["emphasis"]]
+
+
+def test_only_an_unconverged_fit_is_headed_by_a_warning_and_only_once(small_fit):
+    plot = plots.qq(dataclasses.replace(small_fit, run=small_fit.run | {"converged": True}))
+    assert not plot.labels.get("title", "")
+    bad = dataclasses.replace(small_fit, run=small_fit.run | {"converged": False})
+    assert warned(bad, warned(bad, plot)).labels.title == WARNING
+
+
+def test_subjects_can_be_named(small_fit):
+    plot = plots.qq(small_fit, subjects=["s5", "s2"])
+    assert list(plot.data["group"].cat.categories) == ["s2", "s5"]
+    with pytest.raises(rtstan.InputError, match="no subject 's9'"):
+        plots.rt_series(small_fit, subjects="s9")
+
+
+@given(st.lists(st.integers(), min_size=1, max_size=220, unique=True))
+def test_picked_subjects_are_few_and_include_both_extremes(score):
+    subjects = [f"s{k}" for k in range(len(score))]
+    picked = pick_subjects(subjects, score=score)
+    assert len(set(picked)) == min(12, len(subjects))
+    assert {subjects[score.index(min(score))], subjects[score.index(max(score))]} <= set(picked)
+
+
+@given(st.integers(1, 250))
+def test_a_grid_has_room_and_no_empty_row(n):
+    rows, columns = grid_shape(n)
+    assert (rows - 1) * columns < n <= rows * columns
+
+
+@given(st.floats(1e-3, 1e3), st.floats(1.6, 1e6))
+def test_a_log_axis_has_breaks_inside_it(low, ratio):
+    breaks = log_breaks((low, low * ratio))
+    assert breaks
+    assert all(low <= value <= low * ratio for value in breaks)
