@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from rtstan.fit import Fit
     from rtstan.loading import load
     from rtstan.models.cyclic.model import CyclicRace
+    from rtstan.models.decomposition.model import Decomposition
     from rtstan.models.race.model import Race
     from rtstan.models.two_stage.stages import TwoStage
+    from rtstan.studies.calibration import calibrate
+    from rtstan.studies.recovery import recover
     from rtstan.trials import Trials, read_trials
 
 _HOMES = {
@@ -24,14 +27,18 @@ _HOMES = {
     "fit": ["Fit"],
     "loading": ["load"],
     "models.cyclic.model": ["CyclicRace"],
+    "models.decomposition.model": ["Decomposition"],
     "models.race.model": ["Race"],
     "models.two_stage.stages": ["TwoStage"],
+    "studies.calibration": ["calibrate"],
+    "studies.recovery": ["recover"],
     "trials": ["Trials", "read_trials"],
 }
 
 __all__ = [
     "LKJ",
     "CyclicRace",
+    "Decomposition",
     "Dirichlet",
     "Fit",
     "HalfNormal",
@@ -43,9 +50,11 @@ __all__ = [
     "ToolchainError",
     "Trials",
     "TwoStage",
+    "calibrate",
     "compare",
     "load",
     "read_trials",
+    "recover",
 ]
 
 

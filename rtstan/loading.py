@@ -6,10 +6,11 @@ from rtstan import storage
 from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.cyclic.model import CyclicRace
+from rtstan.models.decomposition.model import Decomposition
 from rtstan.models.race.model import Race
 from rtstan.trials import Trials
 
-MODELS = {model.__name__: model for model in [CyclicRace, Race]}
+MODELS = {model.__name__: model for model in [CyclicRace, Decomposition, Race]}
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -23,8 +24,9 @@ def load(path: str | PathLike[str]) -> Fit:
 
 def _fit(contents: storage.Contents) -> Fit:
     attributes = contents.attributes
-    return Fit(
-        model=MODELS[attributes["model"]](**attributes["arguments"]),
+    model = MODELS[attributes["model"]](**attributes["arguments"])
+    return model.fit_type(
+        model=model,
         trials=Trials.from_tables(contents.tables["trials"], attributes["trials"]),
         posterior=contents.datasets["posterior"],
         sample_stats=contents.datasets["sample_stats"],

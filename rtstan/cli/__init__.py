@@ -22,6 +22,7 @@ COMMANDS = [
     "demo",
     "check",
     "fit",
+    "decompose",
     "setup",
 ]
 

@@ -10,6 +10,7 @@ _HOMES = {
     "sequence": ["rt_series", "autocorrelation"],
     "parameters": ["estimates", "prior_posterior"],
     "prior": ["prior_predictive"],
+    "decomposition": ["families", "outliers", "sensorimotor_times", "decision_times"],
 }
 
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -13,6 +13,8 @@ from rtstan.trials.trials import Unit
 from rtstan.trials.units import to_seconds
 from rtstan.trials.wording import count, option, some
 
+LATE = "RT past the deadline"
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -97,7 +99,7 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     if request.has_deadline:
         late = rt > to_seconds(found["deadline"], unit)
         way_on = f"The deadline is when responses stopped being recorded. {as_omission}"
-        yield Fault("RT past the deadline", late, way_on, logged)
+        yield Fault(LATE, late, way_on, logged)
     if request.truncated:
         lower, upper = to_seconds(request.truncated, unit)
         way_on = "`truncated` says that no such trial is left in the data."

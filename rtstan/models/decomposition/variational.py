@@ -49,6 +49,10 @@ class Start:
         if self.outlier_share >= 1:
             raise InputError("The starting outlier_share is a proportion: it must be below 1.")
 
+    def sd(self, family: str) -> float:
+        """The starting sensorimotor sd of a family."""
+        return self.sensorimotor_sd or (9.8 if family == "laplace" else 10.0)
+
 
 @dataclass(frozen=True)
 class VariationalFit:
@@ -138,8 +142,7 @@ def initial_state(
         raise InputError(f"The variational method has no family {family!r}. {offer}")
     rt, subject, window = _checked(rt, subject, window)
     each = np.ones_like(window)
-    sd = start.sensorimotor_sd or (9.8 if family == "laplace" else 10.0)
-    sensorimotor = Moments(start.sensorimotor_mean * each, sd**2 * each)
+    sensorimotor = Moments(start.sensorimotor_mean * each, start.sd(family) ** 2 * each)
     decision_variance = start.decision_mean**3 / start.decision_shape
     remainder = np.maximum(rt - start.sensorimotor_mean, start.noise_sd)
     return em.State(

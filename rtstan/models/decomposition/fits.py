@@ -1,0 +1,125 @@
+"""The fits of a decomposition, which say what their numbers rest on."""
+
+import warnings
+from typing import NoReturn, cast
+
+import numpy as np
+import pandas as pd
+
+from rtstan.checks import posterior
+from rtstan.fit import LEVEL, Fit, NotConvergedWarning, thin
+from rtstan.models.decomposition.exact import ExactStructure
+from rtstan.models.decomposition.published import VariationalStructure, refuse_draws
+from rtstan.structure import Draws
+
+
+class DecompositionFit(Fit):
+    """What the fits of both methods have."""
+
+    def families(self) -> pd.DataFrame:
+        """The paper's Table 2: this sensorimotor family and those it was compared with, best first.
+
+        The score is the LOO `elpd` (higher is better) or the `free_energy` (lower is better).
+        `outliers` and the sensorimotor mean and sd are means over subjects.
+        """
+        self._warn_unless_converged()
+        return self.tables["families"]
+
+    def reconstruction(self) -> pd.DataFrame:
+        """Each subject's labelled outliers, and mean absolute reconstruction error without them."""
+        trials, table = self.trials, self.tables["per_trial"]
+        error = table["reconstruction_error"].abs().where(~table["outlier"])
+        return pd.DataFrame(
+            {
+                "subject": trials.subjects,
+                "n": np.bincount(trials.subject),
+                "n_outliers": table["outlier"].groupby(trials.subject).sum(),
+                "reconstruction_error": error.groupby(trials.subject).mean(),
+                "unit": trials.unit,
+            }
+        )
+
+    def notes(self) -> list[str]:
+        """How the outliers' window and any missing trials were treated, in sentences."""
+        return cast(ExactStructure | VariationalStructure, self.structure).notes()
+
+    def _context(self) -> str:
+        labelled = self.tables["per_trial"]["outlier"]
+        lines = [*self.notes(), f"{labelled.sum():,} trials are labelled as outliers."]
+        if len(table := self.tables["families"]) > 1:
+            shown = table.drop(columns="caveats", errors="ignore")
+            lines += ["", "Sensorimotor families, best first:", _text(shown)]
+            caveats = zip(table["family"], table.get("caveats", ()), strict=False)
+            lines += [f"{family}: {text}" for family, text in caveats if text]
+        return "\n".join(lines)
+
+
+class ExactFit(DecompositionFit):
+    """A decomposition sampled by Markov chains."""
+
+    def prior_influence(self, level: float = LEVEL) -> pd.DataFrame:
+        """How far the data moved the prior of each population parameter, on its natural scale.
+
+        `sd_over_prior_sd` is on the scale of the prior itself: near 1, the estimate is the prior.
+        """
+        moved = self.summary(level)[["name", "sd_over_prior_sd", "prior_dominated"]]
+        names = moved.pop("name").str.removeprefix("log ")
+        before = posterior.estimate(self.structure.natural(self.prior_draws()), level)
+        after = self.estimates(level)
+        table = after[["parameter"]].assign(
+            prior_lower=before["lower"], prior_upper=before["upper"]
+        )
+        table = table.join(after.drop(columns=["subject", "parameter"]))[after["subject"].isna()]
+        return table.merge(moved.assign(parameter=names), on="parameter")
+
+    def headline(self, level: float = LEVEL) -> str:
+        with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
+            moved = self.prior_influence(level)
+        kept = zip(moved["parameter"], moved["sd_over_prior_sd"], strict=True)
+        listed = ", ".join(f"{name} {share:.0%}" for name, share in kept)
+        influence = f"Posterior sd as a share of the prior's: {listed}."
+        return f"{super().headline(level)}\n\n{influence}\n{self._context()}"
+
+
+class PointFit(DecompositionFit):
+    """Where the variational EM stopped. It has no intervals, and `converged` is None."""
+
+    def verdict(self) -> str:
+        structure = cast(VariationalStructure, self.structure)
+        return (
+            "Variational EM on a fixed schedule: it has no resting point, and gives no intervals. "
+            f"{structure.caveat()}"
+        )
+
+    def estimates(self, level: float = LEVEL) -> pd.DataFrame:
+        """Each subject's point estimates, as `mean`, and their means; the bounds are missing."""
+        table = posterior.estimate(self.structure.natural(thin(self.posterior)), level)
+        return table.assign(lower=np.nan, upper=np.nan, level=np.nan)
+
+    def summary(self, level: float = LEVEL) -> pd.DataFrame:
+        """The means over subjects, in the columns of a sampled fit's summary."""
+        population = self._population(level).rename(columns={"parameter": "name"})
+        missing = ["sd", "lower", "upper", "level", "r_hat", "ess_bulk", "sd_over_prior_sd"]
+        table = population[["name", "mean"]].reindex(columns=["name", "mean", *missing])
+        return table.assign(prior_dominated=False)
+
+    def headline(self, level: float = LEVEL) -> str:
+        table = self._population(level)[["parameter", "mean", "unit"]]
+        energy = f"Free energy: {self.run['free_energy']:,.2f}, for densities per ms."
+        return f"Means over subjects:\n{_text(table)}\n\n{energy}\n{self._context()}"
+
+    def draws(self, n: int | None = None) -> Draws:
+        refuse_draws()
+
+    def to_arviz(self) -> NoReturn:
+        refuse_draws()
+
+    def _population(self, level: float) -> pd.DataFrame:
+        table = self.estimates(level)
+        return table[table["subject"].isna()].reset_index(drop=True)
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.to_string(
+        index=False, float_format=lambda x: f"{x:.1f}" if abs(x) >= 100 else f"{x:.3g}"
+    )
