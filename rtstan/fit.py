@@ -82,6 +82,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the chains met the rule. A variational fit has no chains, and gives None."""
         return self.run["converged"]
 
     @property
@@ -97,8 +98,6 @@ class Fit:
                 f"NOT CONVERGED: {'; '.join(run['problems'])}. Do not report these numbers: "
                 "try more draws, a simpler model or narrower priors."
             )
-        if not self.sampled:
-            return "Converged: the variational fit settled. Its intervals are approximate."
         r_hat, ess = tables.rounded_up(run["max_r_hat"]), int(run["min_ess_bulk"])
         return (
             f"Converged: no divergences, population-level R-hat at most {r_hat} "
@@ -325,7 +324,7 @@ class Fit:
         return replicates, conditions(self.structure, replicates.trials, by)
 
     def _warn_unless_converged(self) -> None:
-        if not self.converged:
+        if self.converged is False:
             warnings.warn(self.verdict(), NotConvergedWarning, stacklevel=3)
 
     def _rng(self, seed: int | None) -> np.random.Generator:

@@ -80,7 +80,7 @@ def run(model: "Model", arguments: argparse.Namespace, trials: "Trials | None" =
     print(f"Results are in {folder.path}; start with report.html.", flush=True)
     for failure in written.failures:
         announce(f"the fit is saved, but this could not be made: {failure}")
-    if not fit.converged:
+    if fit.converged is False:
         announce("the fit has NOT CONVERGED: do not report these numbers.")
         return status.NOT_CONVERGED
     return status.FAILED if written.failures else status.DONE

@@ -60,7 +60,7 @@ def _write_parts(fit: Fit, contents: Contents, folder: Path, level: float) -> No
             path.parent.mkdir(exist_ok=True)
             try:
                 if isinstance(made, pd.DataFrame):
-                    write_csv(made, path, "" if fit.converged else WARNING)
+                    write_csv(made, path, WARNING if fit.converged is False else "")
                 else:
                     path.write_bytes(made)
             except Exception:

@@ -77,7 +77,7 @@ def styled(fit: Fit, plot: p9.ggplot, height: float = 3.2, width: float = WIDTH)
 def warned(fit: Fit, plot: p9.ggplot) -> p9.ggplot:
     """The plot, headed by one warning if the fit has not converged."""
     title = plot.labels.get("title", "")
-    if fit.converged or title.startswith(WARNING):
+    if fit.converged is not False or title.startswith(WARNING):
         return plot
     look = p9.theme(plot_title=p9.element_text(color=RED, weight="bold"))
     return plot + p9.labs(title=f"{WARNING}\n{title}".strip()) + look

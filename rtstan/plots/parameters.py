@@ -31,6 +31,7 @@ def estimates(
     each panel ranks them and does not name them.
     """
     table = fit.estimates(level)
+    table = table.fillna({"lower": table["mean"], "upper": table["mean"]})  # of point estimates
     known = list(table.loc[table["subject"].notna(), "parameter"].unique())
     for name in set(as_names(parameters)) - set(known):
         raise InputError(f"There is no parameter {name!r}. {suggest(name, known)}")
@@ -121,7 +122,7 @@ def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
         if name in trials.names and is_continuous(trials.predictors(name)[name]):
             values = np.sort(rows[name].dropna().unique())
             rows = rows[rows[name] == values[len(values) // 2]]
-    codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["level"]
+    codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["mean"]
     cells = rows[names][~codes.duplicated()]
     words = [", ".join(_value(*pair) for pair in cell.items()) for _, cell in cells.iterrows()]
     head = f"{rows['parameter'].iloc[0]} ({rows['unit'].iloc[0]})"

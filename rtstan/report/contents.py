@@ -19,7 +19,9 @@ from rtstan.plots.figure import Figure, Table, warned, which_subjects
 from rtstan.plots.sequence import SERIES_SUBJECTS
 
 # For each model, the modules of `rtstan.plots` whose `figures(fit)` and `tables(fit)` are included.
-MODEL_PLOTS: dict[str, list[str]] = {}
+MODEL_PLOTS: dict[str, list[str]] = {
+    "Decomposition": ["decomposition"],
+}
 
 DPI = 130
 
@@ -105,7 +107,9 @@ def _estimate_plots(fit: Fit, level: float) -> Wanted:
         "estimates",
         "Estimates by subject",
         f"Posterior means and {percent(level)} intervals. The orange line and band are the "
-        "population's. estimates.csv has every condition.",
+        "population's. estimates.csv has every condition."
+        if fit.sampled
+        else "Point estimates. The orange line is their mean.",
         {},
     )
     if fit.sampled:

@@ -47,7 +47,7 @@ def methods(fit: Fit, level: float = LEVEL, checks: pd.DataFrame | None = None) 
     """A paragraph for a paper. It reports the predictive `checks`, from `Fit.checks`, if given."""
     model = _MODELS.get(type(fit.model).__name__, _any_model)
     sentences = [
-        *([] if fit.converged else ["[THIS FIT DID NOT CONVERGE: DO NOT REPORT IT.]"]),
+        *(["[THIS FIT DID NOT CONVERGE: DO NOT REPORT IT.]"] if fit.converged is False else []),
         *_data(fit.trials),
         *model(fit),
         *_estimation(fit, level),
@@ -143,6 +143,15 @@ def _decomposition(fit: Fit) -> Iterator[str]:
         f"time (family: {family}), with a mixture component for outliers (Meibodi et al., 2022). "
         "Responses were not modelled."
     )
+    yield from fit.structure.notes()  # type: ignore[attr-defined]
+    if fit.sampled:
+        yield (
+            "The components were integrated out numerically, with a known noise standard deviation "
+            f"of {1000 * fit.structure.noise_sd:g} ms."  # type: ignore[attr-defined]
+        )
+        if fit.trials.n_subjects > 1:
+            yield "Participants were pooled hierarchically."
+        yield _priors(fit.model.arguments())
 
 
 def _any_model(fit: Fit) -> Iterator[str]:
@@ -161,9 +170,13 @@ def _estimation(fit: Fit, level: float) -> Iterator[str]:
     software = f"rtstan {fit.run['versions']['rtstan']}"
     if fit.sampled:
         yield from _sampling(fit, software)
+        yield f"We report posterior means with central {percent(level)} credible intervals."
     else:
-        yield f"The posterior was approximated by variational inference in {software}."
-    yield f"We report posterior means with central {percent(level)} credible intervals."
+        yield (
+            f"We report point estimates after {fit.run['iterations']:,} iterations of variational "
+            f"EM on each participant, in {software}. With this method the sensorimotor mean "
+            "reflects its starting value, and its standard deviation the number of iterations."
+        )
 
 
 def _sampling(fit: Fit, software: str) -> Iterator[str]:
