@@ -9,6 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 from rtstan.engine.processes import remove_scratch, stop_children
 
@@ -42,6 +43,30 @@ def processes(size: int, tag: str) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
         raise
     pool.shutdown()
+
+
+class _BlasLimit:
+    """The limit is the whole process's: the first thread in sets it and the last out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = threadpool_limits(1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+# Tasks already fill the cores, and a sum's rounding may depend on how many threads shared it.
+ONE_BLAS_THREAD = _BlasLimit()
 
 
 def _serve(parent: int, tag: str) -> None:

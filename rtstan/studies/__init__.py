@@ -1,0 +1,1 @@
+"""Studies that simulate many data sets and fit each one."""
