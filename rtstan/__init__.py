@@ -12,12 +12,17 @@ if TYPE_CHECKING:
     from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
     from rtstan.fit import Fit
     from rtstan.loading import load
+    from rtstan.models.cyclic.experiment import simulate_cyclic
     from rtstan.models.cyclic.model import CyclicRace
     from rtstan.models.decomposition.model import Decomposition
     from rtstan.models.race.model import Race
     from rtstan.models.two_stage.stages import TwoStage
     from rtstan.studies.calibration import calibrate
+    from rtstan.studies.contamination import contamination_recovery
+    from rtstan.studies.descriptive import descriptive_comparison
+    from rtstan.studies.holdout import holdout
     from rtstan.studies.recovery import recover
+    from rtstan.studies.sensitivity import knot_sensitivity, prior_sensitivity
     from rtstan.trials import Trials, read_trials
 
 _HOMES = {
@@ -26,12 +31,17 @@ _HOMES = {
     "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
     "fit": ["Fit"],
     "loading": ["load"],
+    "models.cyclic.experiment": ["simulate_cyclic"],
     "models.cyclic.model": ["CyclicRace"],
     "models.decomposition.model": ["Decomposition"],
     "models.race.model": ["Race"],
     "models.two_stage.stages": ["TwoStage"],
     "studies.calibration": ["calibrate"],
+    "studies.contamination": ["contamination_recovery"],
+    "studies.descriptive": ["descriptive_comparison"],
+    "studies.holdout": ["holdout"],
     "studies.recovery": ["recover"],
+    "studies.sensitivity": ["knot_sensitivity", "prior_sensitivity"],
     "trials": ["Trials", "read_trials"],
 }
 
@@ -52,9 +62,15 @@ __all__ = [
     "TwoStage",
     "calibrate",
     "compare",
+    "contamination_recovery",
+    "descriptive_comparison",
+    "holdout",
+    "knot_sensitivity",
     "load",
+    "prior_sensitivity",
     "read_trials",
     "recover",
+    "simulate_cyclic",
 ]
 
 

@@ -49,12 +49,15 @@ data {
   vector<lower=0>[3] concentration;
   vector<lower=1>[J] share_trials;
 
-  // From the pilot (coefficients_jacobian).
+  // From the pilot (coefficients_jacobian, and lowering_jacobian for each level).
   matrix[J * sampling, C] centre;
   array[J * sampling] matrix[C, C] axes;
   matrix[J * sampling, C] pull;
   matrix<lower=0, upper=1>[J * sampling, C] gap_share;
   vector<lower=0>[sampling] gap_variance;
+  array[2 * sampling] matrix[J, C] height;
+  array[2 * sampling] vector[J] bend;
+  array[2 * sampling] vector<lower=0>[J] width, stretch;
 
   // Draws to evaluate, with log odds in the columns of eta.
   int<lower=0> draws;
@@ -116,6 +119,11 @@ transformed parameters {
     real ratio = gap_variance[1] / (square(tau_phi) * (1 - rho_phi));
     matrix[J, C] deviation = coefficients_jacobian(z, ratio, axes, pull, gap_share);
     theta = centre + deviation;
+    for (c in 1:2) {
+      vector[J] own_height = rows_dot_product(theta, height[c]);
+      vector[J] lowering = lowering_jacobian(own_height, bend[c], width[c], stretch[c]);
+      theta[:, 2 * c] = theta[:, 2 * c] - lowering;
+    }
 
     matrix[J, 2] level = 0.5 * (theta[:, 1:2] + theta[:, 3:4]);  // estimates mu_js
     matrix[J, 2] effect = 0.5 * (theta[:, 1:2] - theta[:, 3:4]);  // estimates gamma_s

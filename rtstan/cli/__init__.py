@@ -22,6 +22,7 @@ COMMANDS = [
     "demo",
     "check",
     "fit",
+    "cyclic",
     "decompose",
     "setup",
 ]

@@ -1,6 +1,7 @@
 """What every command that fits one model does, from its arguments to the output folder."""
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rtstan.cli import columns, sampling, status
@@ -9,6 +10,8 @@ from rtstan.errors import InputError
 from rtstan.output.folder import OutputFolder
 
 if TYPE_CHECKING:
+    from rtstan.engine.options import Options
+    from rtstan.fit import Fit
     from rtstan.models.base import Model
     from rtstan.trials import Trials
 
@@ -45,8 +48,13 @@ def priors(arguments: argparse.Namespace) -> dict[str, str]:
     return given
 
 
-def run(model: "Model", arguments: argparse.Namespace, trials: "Trials | None" = None) -> int:
-    """Refuse all that can be refused, then fit, write and say how it went."""
+def run(
+    model: "Model",
+    arguments: argparse.Namespace,
+    trials: "Trials | None" = None,
+    extend: "Callable[[Fit, Options], Fit] | None" = None,
+) -> int:
+    """Refuse all that can be refused, then fit, `extend` the fit, write and say how it went."""
     import numpy as np
 
     from rtstan.checks.posterior import check_level
@@ -67,6 +75,7 @@ def run(model: "Model", arguments: argparse.Namespace, trials: "Trials | None" =
     with sampling.open_options(arguments) as options, open_workers(options.executor) as workers:
         announce(f"fitting {len(trials):,} trials with seed {options.seed}")
         fit = model.fit_with(trials, options, workers, np.random.default_rng(options.seed))
+        fit = extend(fit, options) if extend else fit
         from rtstan.output.files import write_fit
 
         with folder.staging() as stage:

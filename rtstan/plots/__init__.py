@@ -10,6 +10,11 @@ _HOMES = {
     "sequence": ["rt_series", "autocorrelation"],
     "parameters": ["estimates", "prior_posterior"],
     "prior": ["prior_predictive"],
+    "cyclic": [
+        *("observed_series", "spline_basis", "cycle_rates", "baseline_rates"),
+        *("amplitudes", "phases", "factor_effects", "threshold_trends"),
+    ],
+    "two_stage": ["elbows", "lapse_weights", "mixture_priors", "subject_qq", "prior_sensitivity"],
     "decomposition": ["families", "outliers", "sensorimotor_times", "decision_times"],
 }
 

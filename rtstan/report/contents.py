@@ -20,7 +20,9 @@ from rtstan.plots.sequence import SERIES_SUBJECTS
 
 # For each model, the modules of `rtstan.plots` whose `figures(fit)` and `tables(fit)` are included.
 MODEL_PLOTS: dict[str, list[str]] = {
+    "CyclicRace": ["cyclic", "two_stage", "studies"],
     "Decomposition": ["decomposition"],
+    "Race": ["two_stage", "studies"],
 }
 
 DPI = 130

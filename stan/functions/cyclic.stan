@@ -38,8 +38,8 @@ vector slow_log_density(vector log_odds, matrix lapse, data vector log_rt, array
   return log_weight[subject] + lognormal_log_density(log_rt, location, log_scale);
 }
 
-// The last three functions are changes of variables: each turns standard normals z into
-// quantities near their conditional posterior. They affect the sampler's speed, not the model.
+// The other functions are changes of variables, which turn standard normals z into quantities near
+// their conditional posterior. They affect the sampler's speed, not the model.
 
 /**
  * Each subject's coefficients (a row each) less their prior mean. Along the rows of `axes[j]` the
@@ -56,6 +56,17 @@ matrix coefficients_jacobian(matrix z, real ratio, data array[] matrix axes, dat
   }
   jacobian += sum(log(sd));
   return coefficients;
+}
+
+/**
+ * How far to lower each subject's incorrect baseline, so that steps in it are longer by the factor
+ * 1 + `stretch` below a `bend`. Errors bound that rate sharply from above, but hardly from below,
+ * where contaminants explain them. `height` is the baseline, less a function of other coefficients.
+ */
+vector lowering_jacobian(vector height, data vector bend, data vector width, data vector stretch) {
+  vector[rows(height)] depth = (bend - height) ./ width;
+  jacobian += sum(log1p(stretch .* inv_logit(depth)));
+  return stretch .* width .* log1p_exp(depth);
 }
 
 /** One mean, with the prior N(0, prior_variance), of which there are several noisy estimates. */

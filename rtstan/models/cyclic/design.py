@@ -70,7 +70,7 @@ class CyclicDesign:
         return codes
 
     def rate_rows(self, trial: Floats, level: Ints) -> Floats:
-        """What multiplies the baselines and harmonics in the log rates: processes x trials x those."""
+        """The log rates' design, over the baselines and harmonics: processes x trials x columns."""
         rows = np.zeros((2, len(trial), self.harmonic.stop))
         for process in range(2):
             rows[process, np.arange(len(trial)), 2 * level + process] = 1
@@ -119,8 +119,8 @@ class CyclicDesign:
             )
         if np.linalg.matrix_rank(self.basis(numbers)) < self.n_splines:
             raise InputError(
-                f"Too few trials for the basis: some of its {self.n_splines} B-splines fall in gaps "
-                "between the trial numbers. Use fewer knots."
+                f"Too few trials for the basis: some of its {self.n_splines} B-splines fall in "
+                "gaps between the trial numbers. Use fewer knots."
             )
 
 
@@ -145,8 +145,8 @@ def _check_numbering(trials: Trials) -> None:
     if trials.trial_is_ambiguous:
         raise InputError(
             "The data have a column 'trial' that differs from each trial's position in its "
-            f"subject's sequence, and the cycle could follow either. Give {option('trial', 'trial')} "
-            f"for the column. For the position, {by_position}."
+            f"subject's sequence, and the cycle could follow either. Give "
+            f"{option('trial', 'trial')} for the column. For the position, {by_position}."
         )
     numbers = pd.Series(trials.trial).groupby(trials.subject)
     if (trials.trial % 1 != 0).any():
@@ -158,8 +158,8 @@ def _check_numbering(trials: Trials) -> None:
     else:
         return
     raise InputError(
-        f"CyclicRace needs each subject's trials numbered in one sequence, but the numbers {problem}."
-        f" To number the trials by their order in the file, {by_position}."
+        f"CyclicRace needs each subject's trials numbered in one sequence, but the numbers "
+        f"{problem}. To number the trials by their order in the file, {by_position}."
     )
 
 

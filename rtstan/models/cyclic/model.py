@@ -1,10 +1,9 @@
 """`CyclicRace`: the model of Kunkel et al. (2019)."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,6 +58,8 @@ class CyclicRace(StagedModel):
     contaminants: TwoStage | str | None = field(default_factory=TwoStage)
     priors: Mapping[str, Prior | str] = field(default_factory=dict)
 
+    first_contaminants: ClassVar[str | None] = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.contaminants not in (TwoStage(), None):
@@ -80,9 +81,6 @@ class CyclicRace(StagedModel):
         design = CyclicDesign(self.factor, tuple(self.periods), self.knots, self.position, trials)
         mixture = TwoStage().mixture(**learned) if self.contaminants else MIXTURES[None]
         return CyclicStructure(design, mixture, self.priors, trials)
-
-    def first_stage(self, trials: Trials) -> "CyclicRace":
-        return dataclasses.replace(self, contaminants=None, priors={})
 
     def _sample(
         self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator

@@ -113,8 +113,8 @@ class CyclicParameters:
             "lapse": rng.lognormal(*self.lapse_prior.T, (*size, 2))[..., kept],
         }
 
-    def log_rates(self, draws: Draws, subject: int | None, trial: Floats, level: Ints) -> Floats:
-        """log nu of a subject, or of the population's median: processes x draws x trials."""
+    def rate_coefficients(self, draws: Draws, subject: int | None) -> Floats:
+        """The baselines and harmonics of a subject, or the population's means of them."""
         if subject is None:
             names = ["mu", "delta", "gamma_correct", "gamma_incorrect"]
             baseline = np.column_stack([draws[name] for name in names]) @ hierarchy.BASELINES.T
@@ -122,7 +122,11 @@ class CyclicParameters:
         else:
             baseline = draws["baseline"][:, subject].reshape(-1, 4)
             harmonic = draws["harmonic"][:, subject]
-        return np.hstack([baseline, harmonic]) @ self.design.rate_rows(trial, level).mT
+        return np.hstack([baseline, harmonic])
+
+    def log_rates(self, draws: Draws, subject: int | None, trial: Floats, level: Ints) -> Floats:
+        """log nu of a subject, or of the population's median: processes x draws x trials."""
+        return self.rate_coefficients(draws, subject) @ self.design.rate_rows(trial, level).mT
 
     def log_thresholds(self, draws: Draws, subject: int, trial: Floats) -> Floats:
         """log alpha of a subject: processes x draws x trials."""

@@ -1,7 +1,5 @@
 """Sampling the cyclic race: starting values, the pilot, and the whitened posterior."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -17,6 +15,7 @@ from rtstan.models.cyclic import hierarchy
 from rtstan.models.cyclic.design import CyclicDesign
 from rtstan.models.cyclic.likelihood import PROGRAM, CyclicLikelihood
 from rtstan.models.cyclic.parameters import CyclicParameters
+from rtstan.models.cyclic.whitening import whitening
 
 PROBABILITY_DRAWS = 200
 
@@ -39,8 +38,9 @@ def posterior_target(parameters: CyclicParameters, likelihood: CyclicLikelihood)
     design = parameters.design
     with open_program(PROGRAM, likelihood.data | {"piloting": 1}) as program:
         prior = hierarchy.for_pilot(design, parameters.contaminants.n_free)
-        pilot = run_pilot(subject_likelihood(program), prior, _start(parameters))
-    data = likelihood.data | _whitening(design, pilot) | {"sampling": 1}
+        by_subject = subject_likelihood(program)
+        pilot = run_pilot(by_subject, prior, _start(parameters))
+        data = likelihood.data | whitening(design, pilot, by_subject) | {"sampling": 1}
     return Target(PROGRAM, data, *_approximate_parameters(design, pilot), parameters.name_draws)
 
 
@@ -59,28 +59,6 @@ def _start(parameters: CyclicParameters) -> Floats:
     odds = parameters.concentration[1:] / parameters.concentration[0]
     lapse = np.tile(parameters.lapse_prior[:, 0], (len(theta), 1))
     return np.hstack([theta, np.sqrt(np.outer(parameters.share_trials, odds)), lapse])
-
-
-def _whitening(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
-    """The data of `coefficients_jacobian`.
-
-    As rho_phi nears 1 the prior pinches the gap between the two thresholds, so the whitening must
-    follow it. The axes diagonalise both the pilot's posterior precision and that part of it, so
-    they stay independent at any rho_phi, and no matrix has to be factored while sampling.
-    """
-    gaps = np.zeros((design.n_splines, pilot.u.shape[1]))
-    gaps[:, design.spline] = hierarchy.threshold_gaps(design)
-    gap_precision = gaps[0] @ pilot.precision @ gaps[0]
-    white = np.linalg.inv(np.linalg.cholesky(pilot.own.curvature + pilot.precision))
-    share, turn = np.linalg.eigh(gap_precision * white @ gaps.T @ gaps @ white.mT)
-    axes = turn.mT @ white
-    return {
-        "centre": np.tile(pilot.hierarchy.from_population @ pilot.beta, (len(axes), 1)),
-        "axes": axes,
-        "pull": np.matvec(axes, pilot.own.shift - pilot.coupling @ pilot.beta),
-        "gap_share": np.clip(share, 0, 1),
-        "gap_variance": [1 / gap_precision],
-    }
 
 
 def _approximate_parameters(design: CyclicDesign, pilot: Pilot) -> tuple[Variables, Variables]:

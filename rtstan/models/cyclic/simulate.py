@@ -22,7 +22,7 @@ def simulate(
     draws = _with_newcomers(parameters, draws, int(codes.max()) + 1, rng)
     level, right = parameters.design.level(trials), np.asarray(trials.correct_response)
     fast = parameters.contaminants.mixture.fast
-    rt = np.empty((len(draws["mu"]), len(trials)), dtype=np.float32)
+    rt = np.empty((len(draws["phi"]), len(trials)), dtype=np.float32)
     response = np.empty(rt.shape, dtype=np.int8)
     step = max(1, BATCH // len(rt))
     for code, subject in enumerate(codes):

@@ -1,22 +1,21 @@
 """`Race`: the hierarchical race of Wald accumulators."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rtstan.arrays import Floats
-from rtstan.design import Dirichlet, Prior
+from rtstan.design import Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.errors import InputError
 from rtstan.models.base import Result
 from rtstan.models.race.cells import CellTable, cell_table
 from rtstan.models.race.likelihood import RaceLikelihood
-from rtstan.models.race.mixture import MIXTURES, SHARES_PRIOR, Mixture
+from rtstan.models.race.mixture import MIXTURES, Mixture
 from rtstan.models.race.parameters import RaceParameters
 from rtstan.models.race.posterior import estimate
 from rtstan.models.race.simulate import Simulator
@@ -49,6 +48,9 @@ class Race(StagedModel):
     contaminants: TwoStage | str | None = "default"
     priors: Mapping[str, Prior | str] = field(default_factory=dict)
 
+    # With no fast guesses, one anticipation would pin the nondecision time below it.
+    first_contaminants: ClassVar[str | None] = "fast"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.contaminants not in [*ONE_STAGE, TwoStage()]:
@@ -59,16 +61,6 @@ class Race(StagedModel):
         if isinstance(self.contaminants, TwoStage):
             return RaceStructure(self, self.contaminants.mixture(**learned), trials)
         return RaceStructure(self, ONE_STAGE[self.contaminants], trials)
-
-    def first_stage(self, trials: Trials) -> "Race":
-        """It keeps the fast guesses, or one of them would pin the nondecision time below it."""
-        first = dataclasses.replace(self, contaminants="fast", priors={})
-        priors = self.bind(trials).priors
-        race, fast, _, *omissions = priors[SHARES_PRIOR].arguments
-        priors[SHARES_PRIOR] = Dirichlet(race, fast, *omissions)
-        usual = first.bind(trials).priors
-        replaced = {name: priors[name] for name in usual if priors[name] != usual[name]}
-        return dataclasses.replace(first, priors=replaced)
 
     def _sample(
         self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator

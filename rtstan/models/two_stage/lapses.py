@@ -52,7 +52,10 @@ def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
         elbows.append(row)
 
     by_subject = pd.DataFrame(elbows)
-    usable = by_subject[(by_subject["a_hat"] > 0) & (by_subject["b_hat"] > NO_SPREAD)]
+    used = (by_subject["a_hat"] > 0) & (by_subject["b_hat"] > NO_SPREAD)
+    if (used & by_subject["elbow"]).any():  # the others have no RTs that the race cannot explain
+        used &= by_subject["elbow"]
+    by_subject["used"], usable = used, by_subject[used]
     priors = pd.DataFrame(
         {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
         for name, diffuse in zip("ab", DIFFUSE, strict=True)
@@ -77,7 +80,7 @@ def lognormal_estimates(values: Floats, weight: Floats) -> tuple[float, float]:
 def _find_elbow(observed: Floats, predicted: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:
     """One subject's quantiles with the fit of Eq. 3.8, and the knots that the weights are to use.
 
-    Regressing every replicate on the observed quantiles gives the same fit as regressing their mean.
+    Regressing the replicates' mean gives the same fit as regressing them all.
     """
     sets = _quantile_sets(predicted, len(observed))
     mean, variance = sets.mean(axis=0), sets.var(axis=0, ddof=1)

@@ -5,15 +5,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rtstan.design import Normal, Prior
+from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Model, Result
-from rtstan.models.race.mixture import LAPSE, Mixture
+from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR, Mixture
 from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors
 from rtstan.trials import Trials
 
@@ -47,9 +47,15 @@ class TwoStage:
         return Mixture(CONCENTRATION, fast=FAST, slow="learned", lapse_priors=priors)
 
 
-class StagedModel(Model):
-    """A model that takes `contaminants=TwoStage()`."""
+def share_names(structure: Any) -> list[str]:
+    """The kinds of contaminant that a bound `StagedModel` has, in the order of their shares."""
+    return structure.parameters.contaminants.shares
 
+
+class StagedModel(Model):
+    """A model that takes `contaminants=TwoStage()`, and `first_contaminants` in its first stage."""
+
+    first_contaminants: ClassVar[str | None]
     contaminants: TwoStage | str | None
     priors: Mapping[str, Prior | str]
 
@@ -71,9 +77,20 @@ class StagedModel(Model):
             "priors": {name: str(prior) for name, prior in self.priors.items()},
         }
 
-    @abstractmethod
-    def first_stage(self, trials: Trials) -> Model:
-        """This model without its slow component."""
+    def replace(self, **changes: Any) -> Self:
+        """This model with other values of some arguments."""
+        return type(self)(**vars(self) | changes)
+
+    def with_fewer_contaminants(self, kind: str | None, trials: Trials) -> Self:
+        """This model with only some of its contaminants, and every prior that still applies."""
+        simpler = self.replace(contaminants=kind, priors={})
+        old, new = self.bind(trials), simpler.bind(trials)
+        priors = {name: old.priors[name] for name in new.priors}
+        if SHARES_PRIOR in priors:
+            race, *others = priors[SHARES_PRIOR].arguments
+            by_name = dict(zip(share_names(old), others, strict=True))
+            priors[SHARES_PRIOR] = Dirichlet(race, *(by_name[name] for name in share_names(new)))
+        return simpler.replace(priors={n: p for n, p in priors.items() if p != new.priors[n]})
 
     @abstractmethod
     def _sample(
@@ -89,7 +106,8 @@ class StagedModel(Model):
             return self._sample(structure, options, workers, rng)
 
         options.tell("first stage: fitting without the slow component")
-        first = self.first_stage(trials).fit_with(trials, options, workers, rng)
+        simpler = self.with_fewer_contaminants(self.first_contaminants, trials)
+        first = simpler.fit_with(trials, options, workers, rng)
         predicted = first.structure.simulate(first.draws(QUANTILE_SETS), trials, rng)
         lapses = learn_lapse_priors(trials, predicted.rt)
         learned = {"log_a": list(lapses.log_a.arguments), "log_b": list(lapses.log_b.arguments)}

@@ -1,0 +1,90 @@
+"""The numbers behind Figures 5 and 10, and Table 2, of Kunkel et al. (2019), for any model."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from rtstan.checks.posterior import interval
+from rtstan.checks.replicates import row_quantiles
+from rtstan.errors import InputError
+from rtstan.fit import LEVEL, Fit
+from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
+from rtstan.models.two_stage.stages import FIRST, QUANTILE_SETS
+
+PARAMETERS = ("eta_g", "eta_h", "a", "b")
+CURVE_POINTS = 200
+
+
+def has_lapses(fit: Fit) -> bool:
+    """Whether the fit has Kunkel et al.'s mixture."""
+    return LAPSE[0] in fit.structure.priors
+
+
+def check_lapses(fit: Fit) -> None:
+    if not has_lapses(fit):
+        raise InputError("This needs a fit with contaminants=rtstan.TwoStage().")
+
+
+def first_stage(fit: Fit) -> Fit:
+    check_lapses(fit)
+    if FIRST not in fit.stages:
+        raise InputError("This fit had no first stage: its priors of log a and log b were given.")
+    return fit.stages[FIRST]
+
+
+def mixture_parameters(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
+    """Each subject's shares of fast guesses and slow lapses, and the lapses' a and b (log ms)."""
+    check_lapses(fit)
+    draws, subjects = fit.draws(), fit.trials.subjects
+    values = np.dstack([draws["share"][..., :2], draws["lapse"]]).reshape(-1, 4 * len(subjects))
+    lower, upper = interval(values, level)
+    return pd.DataFrame(
+        {
+            "subject": np.repeat(subjects, len(PARAMETERS)),
+            "parameter": PARAMETERS * len(subjects),
+            "mean": values.mean(axis=0),
+            "sd": values.std(axis=0, ddof=1),
+            "lower": lower,
+            "upper": upper,
+            "level": level,
+        }
+    )
+
+
+def prior_densities(fit: Fit) -> pd.DataFrame:
+    """The `density` at each `value` of the priors that the fit used for a, b and the three shares."""
+    check_lapses(fit)
+    priors = fit.structure.priors
+    lapse = (priors[name].arguments for name in LAPSE)
+    shapes = priors[SHARES_PRIOR].arguments
+    curves = [stats.lognorm(sd, scale=np.exp(mean)) for mean, sd in lapse]
+    curves += [stats.beta(own, sum(shapes) - own) for own in shapes[:3]]
+    parts = []
+    for name, curve in zip(["a", "b", "eta_f", "eta_g", "eta_h"], curves, strict=True):
+        value = np.linspace(*curve.ppf([0.001, 0.999]), CURVE_POINTS)
+        parts.append(pd.DataFrame({"parameter": name, "value": value, "density": curve.pdf(value)}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def subject_quantiles(fit: Fit, probabilities: list[float], level: float = LEVEL) -> pd.DataFrame:
+    """Each subject's observed RT quantiles, and their predictive mean and interval, in ms."""
+    trials = fit.trials
+    simulated = fit.simulate(draws=QUANTILE_SETS).rt
+    parts = []
+    for code, subject in enumerate(trials.subjects):
+        own = trials.subject == code
+        sets = 1000 * row_quantiles(simulated[:, own], probabilities)
+        sets = sets[~np.isnan(sets[:, 0])]
+        if len(sets):
+            lower, upper = interval(sets, level)
+            columns = {
+                "subject": subject,
+                "probability": probabilities,
+                "observed_ms": 1000 * row_quantiles(trials.rt[None, own], probabilities)[0],
+                "predicted_ms": sets.mean(axis=0),
+                "lower_ms": lower,
+                "upper_ms": upper,
+                "level": level,
+            }
+            parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)

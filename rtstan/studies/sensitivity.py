@@ -1,0 +1,114 @@
+"""How much a fit depends on its mixture's priors, and on the number of its spline's knots."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from rtstan.checks.posterior import check_level
+from rtstan.checks.predictions import whole_number
+from rtstan.design import Dirichlet, Normal
+from rtstan.design.bases import DEGREE
+from rtstan.errors import InputError
+from rtstan.fit import LEVEL, Fit
+from rtstan.models.cyclic.model import CyclicRace
+from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
+from rtstan.models.two_stage.lapses import DIFFUSE
+from rtstan.models.two_stage.results import check_lapses, mixture_parameters
+from rtstan.models.two_stage.stages import StagedModel
+from rtstan.studies.validation import (
+    Validation,
+    fit_all,
+    options_for,
+    scores,
+    stacked,
+    with_learned_priors,
+)
+
+DIFFUSE_SHARES = (30, 1.5, 2)
+KNOTS = (3, 5, 7, 9)
+_DF = re.compile(r"(\bbs\((?:[^(),]|\([^()]*\))*,\s*(?:df\s*=\s*)?)\d+")
+
+
+def prior_sensitivity(fit: Fit, level: float = LEVEL, **options: Any) -> Validation:
+    """Refit a two-stage fit's mixture under Kunkel et al.'s Priors 2 and 3.
+
+    Prior 1 is the fit's own. Prior 2 keeps its medians of a and b, and sets the sds of their logs
+    to 0.15 and 0.6. Prior 3 is Dirichlet(30, 1.5, 2) on the shares. The table has each subject's
+    mixture parameters under each; `rtstan.plots.prior_sensitivity` draws it. The options are those
+    of `fit`.
+    """
+    model = with_learned_priors(fit)
+    check_lapses(fit)
+    check_level(level)
+    used = fit.structure.priors
+    wide = {n: Normal(used[n].arguments[0], own.sd) for n, own in zip(LAPSE, DIFFUSE, strict=True)}
+    shares = Dirichlet(*DIFFUSE_SHARES, *used[SHARES_PRIOR].arguments[3:])
+    jobs = {
+        name: (model.replace(priors={**model.priors, **priors}), fit.trials)
+        for name, priors in {"Prior 2": wide, "Prior 3": {SHARES_PRIOR: shares}}.items()
+    }
+    fits = {"Prior 1": fit} | fit_all(jobs, options_for(fit, options))
+    table = stacked(
+        {k: mixture_parameters(f, level).assign(converged=f.converged) for k, f in fits.items()},
+        "prior",
+    )
+    means = table.pivot_table("mean", "prior", "parameter", sort=False)
+    return Validation(
+        description="The mixture's parameters, averaged over subjects, under the fit's own priors "
+        "(1), wide priors on a and b (2), and a wide prior on the shares (3).",
+        summary=means.reset_index().rename_axis(columns=None),
+        table=table,
+        fits=fits,
+    )
+
+
+def knot_sensitivity(
+    fit: Fit, knots: Iterable[int] = KNOTS, level: float = LEVEL, **options: Any
+) -> Validation:
+    """Refit with other numbers of interior knots, and compare the predictions.
+
+    For `Race`, every `bs(x, df=...)` of its formulas changes. Priors that a first stage learned
+    are kept. In-sample scores favour more knots; the summary's leave-one-out `elpd` does not. The
+    options are those of `fit`.
+    """
+    check_level(level)
+    model = with_learned_priors(fit)
+    given = knots if isinstance(knots, Iterable) else [knots]
+    models = {
+        n: _with_knots(model, n) for n in sorted({whole_number("knots", n, 0) for n in given})
+    }
+    if not models:
+        raise InputError("Give one or more numbers of knots, such as knots=[3, 5, 7].")
+    jobs = {f"{n} knots": (own, fit.trials) for n, own in models.items() if own != model}
+    refits = fit_all(jobs, options_for(fit, options))
+    fits = {n: refits.get(f"{n} knots", fit) for n in models}
+
+    def overall(own: Fit) -> pd.DataFrame:
+        loo = own.loo(options.get("executor"))
+        table = scores(own.replicates(), level, None)
+        return table.assign(elpd=loo.elpd, unreliable=loo.n_unreliable, converged=own.converged)
+
+    return Validation(
+        description="Predictions of the fitted trials with each number of interior knots. "
+        "`unreliable` counts the trials whose share of the leave-one-out elpd is.",
+        summary=stacked({n: overall(own) for n, own in fits.items()}, "knots"),
+        table=stacked({n: scores(own.replicates(), level) for n, own in fits.items()}, "knots"),
+        fits={f"{n} knots": own for n, own in fits.items()},
+    )
+
+
+def _with_knots(model: StagedModel, n: int) -> StagedModel:
+    if isinstance(model, CyclicRace):
+        return dataclasses.replace(model, knots=n)
+
+    def changed(text: str) -> str:
+        return _DF.sub(rf"\g<1>{n + DEGREE}", text)
+
+    texts = {name: x for name, x in vars(model).items() if isinstance(x, str) and _DF.search(x)}
+    if not texts:
+        raise InputError("The model has no knots to vary: none of its formulas has bs(x, df=...).")
+    priors = {changed(name): prior for name, prior in model.priors.items()}
+    return model.replace(priors=priors, **{name: changed(text) for name, text in texts.items()})
