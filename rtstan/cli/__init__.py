@@ -24,6 +24,9 @@ COMMANDS = [
     "fit",
     "cyclic",
     "decompose",
+    "compare",
+    "recover",
+    "calibrate",
     "setup",
 ]
 

@@ -46,7 +46,7 @@ def open_options(arguments: argparse.Namespace) -> Iterator[Options]:
     running it again finds the chains that had finished."""
     given = {name: getattr(arguments, name) for name in ("seed", "chains", "draws", "warmup")}
     seed = Options.of(**given).seed  # which also refuses bad values
-    with _open_executor(arguments.scheduler) as executor:
+    with open_executor(arguments.scheduler) as executor:
         if arguments.seed is not None:
             yield Options.of(**given, executor=executor)
             return
@@ -64,7 +64,7 @@ def open_options(arguments: argparse.Namespace) -> Iterator[Options]:
 
 
 @contextmanager
-def _open_executor(address: str | None) -> Iterator[Executor | None]:
+def open_executor(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return

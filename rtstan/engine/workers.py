@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache as once
 from importlib.metadata import version
 from pathlib import Path
@@ -135,6 +136,22 @@ class ParallelWorkers(Workers):
         return self._folder / hashlib.sha256(_version().encode() + task.identity()).hexdigest()
 
 
+_HELD: ContextVar[list[ParallelWorkers] | None] = ContextVar("_HELD", default=None)
+
+
+@contextmanager
+def keeping() -> Iterator[None]:
+    """Keep the tasks of the jobs in this block until it ends well, as when it saves the results."""
+    held: list[ParallelWorkers] = []
+    token = _HELD.set(held)
+    try:
+        yield
+    finally:
+        _HELD.reset(token)
+    for workers in held:
+        workers.forget()
+
+
 @contextmanager
 def open_workers(
     executor: Executor | None = None, *, processes: bool = False, most: int | None = None
@@ -160,7 +177,10 @@ def open_workers(
         if not is_own_pool:
             stack.callback(workers.stop)
         yield workers
-    workers.forget()
+    if (held := _HELD.get()) is None:
+        workers.forget()
+    else:
+        held.append(workers)
 
 
 @once

@@ -10,6 +10,7 @@ _HOMES = {
     "sequence": ["rt_series", "autocorrelation"],
     "parameters": ["estimates", "prior_posterior"],
     "prior": ["prior_predictive"],
+    "simulation": ["recovery", "calibration"],
     "cyclic": [
         *("observed_series", "spline_basis", "cycle_rates", "baseline_rates"),
         *("amplitudes", "phases", "factor_effects", "threshold_trends"),

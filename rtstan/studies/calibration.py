@@ -154,7 +154,7 @@ def _ranks(fit: Fit, truth: Truth) -> pd.DataFrame:
     draws = fit.draws(TOP_RANK)
     parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
     if truth.draw is not None:
-        parts.append(pairing.on_link_scale(fit, draws, truth.draw))
+        parts.append(pairing.on_link_scale(fit, draws, truth.draw, parts[0]))
         parts.append(_log_likelihood(fit, draws, truth.draw))
     paired = pairing.Paired.join(parts)
     subject, first = paired.quantities.rows["subject"], fit.trials.subjects[0]
@@ -167,8 +167,7 @@ def _ranks(fit: Fit, truth: Truth) -> pd.DataFrame:
     rows = paired.quantities.rows[kept]
     names = pd.Series(pairing.quantity_names(rows), rows.index)
     names = names.where(rows["subject"].isna(), names + f" of subject {first}")
-    table = pd.DataFrame({"quantity": names, "rank": (values < true).sum(axis=0) + ties})
-    return table.drop_duplicates("quantity")
+    return pd.DataFrame({"quantity": names, "rank": (values < true).sum(axis=0) + ties})
 
 
 def _log_likelihood(fit: Fit, draws: Draws, true: Draws) -> pairing.Paired:

@@ -57,14 +57,14 @@ def on_natural_scale(fitted: Quantities, true: Quantities) -> Paired:
     return Paired.join(parts)
 
 
-def on_link_scale(fit: Fit, draws: Draws, true: Draws) -> Paired:
-    """The population-level variables, where the two models have the same ones."""
+def on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Paired) -> Paired:
+    """The population-level variables, which both models must have, but for any in `natural`."""
     names = population_names(fit.posterior, fit.tables["diagnostics"])
-    labels = [name for own in names.values() for name in own]
-    rows = pd.DataFrame({"subject": None, "parameter": labels, "unit": LINK})
-    return Paired(
-        Quantities(rows, population_values(draws, names)), population_values(true, names)[0]
-    )
+    labels = pd.Index([name for own in names.values() for name in own])
+    new = ~labels.isin(natural.quantities.rows["parameter"])
+    rows = pd.DataFrame({"subject": None, "parameter": labels[new], "unit": LINK})
+    values, truth = (population_values(own, names)[:, new] for own in (draws, true))
+    return Paired(Quantities(rows, values), truth[0])
 
 
 def quantity_names(rows: pd.DataFrame) -> list[str]:

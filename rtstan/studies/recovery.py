@@ -12,10 +12,10 @@ import pandas as pd
 from rtstan.checks.posterior import check_level, estimate, percent
 from rtstan.engine.options import Options
 from rtstan.errors import InputError
-from rtstan.fit import LEVEL, Fit, NotConvergedWarning
+from rtstan.fit import LEVEL, Fit, NotConvergedWarning, thin
 from rtstan.models.base import Model
 from rtstan.studies import pairing
-from rtstan.studies.replication import CONVERGED, Scorer, Truth
+from rtstan.studies.replication import UNCONVERGED, Scorer, Truth
 from rtstan.studies.study import Study, run_study
 from rtstan.studies.truth import Alteration
 from rtstan.trials import Trials
@@ -52,10 +52,10 @@ class Recovery(Study):
         is across replications; the subjects' is within one, and is the median over them.
         """
         table = self.estimates[self.estimates["truth"].notna()]
-        good = self.runs.loc[self.runs["status"] == CONVERGED, "replication"]
+        poor = self.runs.loc[self.runs["status"] == UNCONVERGED, "replication"]
         table = table.assign(
             of=np.where(table["subject"].isna(), "population", "subjects"),
-            converged=table["replication"].isin(good),
+            converged=~table["replication"].isin(poor),
         )
         table = table[table["converged"]] if converged_only else table
         rows = [
@@ -116,12 +116,14 @@ def recover(
 
 
 def _estimates(level: float, fit: Fit, truth: Truth) -> pd.DataFrame:
-    draws = fit.draws()
+    draws = thin(fit.posterior)
     parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
     if truth.draw is not None:
-        parts.append(pairing.on_link_scale(fit, draws, truth.draw))
+        parts.append(pairing.on_link_scale(fit, draws, truth.draw, parts[0]))
     paired = pairing.Paired.join(parts)
     table = estimate(paired.quantities, level)
+    if not fit.sampled:
+        table = table.assign(lower=np.nan, upper=np.nan, level=np.nan)
     table = table.rename(columns={name: f"{name}_data" for name in ("quantity", "truth")})
     table.insert(0, "quantity", pairing.quantity_names(paired.quantities.rows))
     table.insert(list(table).index("mean"), "truth", paired.truth)
@@ -138,7 +140,8 @@ def _measured(measure: Measure, fit: Fit, _: Truth) -> pd.DataFrame:
 
 def _scores(rows: pd.DataFrame) -> dict[str, float]:
     replication, error = rows["replication"], rows["mean"] - rows["truth"]
-    covered = rows["truth"].between(rows["lower"], rows["upper"])
+    covered = rows["truth"].between(rows["lower"], rows["upper"]).astype(float)
+    covered = covered.where(rows["lower"].notna())
     if rows["subject"].isna().all():
         correlation = _correlation(rows)
     else:

@@ -22,6 +22,7 @@ from rtstan.structure import Draws, Outcomes, Quantities
 from rtstan.trials import Trials
 
 CONVERGED, UNCONVERGED, FAILED = "converged", "not converged", "failed"
+UNSAMPLED = "point estimates"  # of a method that has no rule of convergence
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,8 @@ def _is_the_machines_fault(error: Exception) -> bool:
 def _account(fit: Fit) -> dict[str, Any]:
     rows = fit.run.get("quadrature") or [{"width": 0}]
     return {
-        "status": CONVERGED if fit.converged else UNCONVERGED,
+        "status": {True: CONVERGED, False: UNCONVERGED, None: UNSAMPLED}[fit.converged],
         **{name: fit.run.get(name) for name in ("divergences", "max_r_hat", "min_ess_bulk")},
         "quadrature": bool(rows[-1]["width"]),
-        "problems": "; ".join(fit.run["problems"]),
+        "problems": "; ".join(fit.run.get("problems", [])),
     }

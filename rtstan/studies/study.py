@@ -16,6 +16,7 @@ from rtstan.fit import Fit
 from rtstan.models.base import Model, check_trials
 from rtstan.structure import Outcomes
 from rtstan.studies.replication import (
+    CONVERGED,
     FAILED,
     UNCONVERGED,
     Plan,
@@ -35,8 +36,8 @@ class Study:
     Attributes
     ----------
     runs
-        A row for every `replication`: its fit's `seed`, its `status` ("converged", "not converged"
-        or "failed"), its diagnostics, whether it used `quadrature`, and any `problems`.
+        A row for every `replication`: its fit's `seed`, its `status` ("converged", "not converged",
+        "failed" or "point estimates"), diagnostics, use of `quadrature`, and any `problems`.
     tables
         What was measured on each fit, stacked, with `replication` first.
     source
@@ -65,7 +66,9 @@ class Study:
             f"{len(self.runs):,} data sets of {len(self.trials):,} trials, simulated from "
             f"{self.source} with seed {self.seed}, were fitted with {type(self.model).__name__}."
         )
-        return f"{text} {self.shortfall() or 'Every fit converged.'}"
+        if (self.runs["status"] == CONVERGED).all():
+            return f"{text} Every fit converged."
+        return f"{text} {self.shortfall()}".strip()
 
     def shortfall(self) -> str:
         """A sentence or two on the replications that did not end well; empty if all did."""
@@ -131,7 +134,7 @@ def run_study(
         model=model,
         trials=trials,
         seed=options.seed,
-        source=source.description + ", then altered," * bool(alter),
+        source=source.description + " (then altered)" * bool(alter),
         runs=pd.DataFrame(runs),
         tables={name: _stacked(records, name) for name in scorers},
         outcomes={k: task.outcomes for k, task in tasks.items()},

@@ -1,0 +1,48 @@
+"""Rank saved fits to the same trials by leave-one-out cross-validation."""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import rtstan
+from rtstan.cli import sampling, status
+from rtstan.errors import InputError
+from rtstan.output.folder import OutputFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fits", nargs="+", metavar="FIT", help="a fit.nc, or a folder with one")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask scheduler's workers")
+    sampling.add_folder_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rtstan.checks.comparison import ComparisonWarning
+    from rtstan.output.spreadsheet import write_csv
+
+    paths = {name: _path(name) for name in arguments.fits}
+    if len({path.resolve() for path in paths.values()}) < len(arguments.fits):
+        raise InputError("The same fit is named twice.")
+    inputs = map(str, paths.values())
+    folder = OutputFolder(arguments.out, arguments.overwrite, inputs) if arguments.out else None
+    fits = {name: rtstan.load(path) for name, path in paths.items()}
+    with (
+        sampling.open_executor(arguments.scheduler) as executor,
+        warnings.catch_warnings(action="ignore", category=ComparisonWarning),
+    ):
+        table = rtstan.compare(fits, executor=executor)
+
+    for name, caveats in zip(table["model"], table["caveats"], strict=True):
+        if caveats:
+            print(f"{name}: {caveats}")
+    print("Best first. The elpd is per second of RT; elpd_diff and se_diff are from the best.")
+    print(table.drop(columns="caveats").to_string(index=False, float_format="{:.2f}".format))
+    if folder:
+        with folder.staging() as stage:
+            write_csv(table, stage / "comparison.csv")
+    return status.DONE if all(fit.converged for fit in fits.values()) else status.NOT_CONVERGED
+
+
+def _path(name: str) -> Path:
+    path = Path(name).expanduser()
+    return path / "fit.nc" if path.is_dir() else path
