@@ -22,10 +22,11 @@ STATISTICS = {  # CmdStan's names, and ArviZ's
 
 @dataclass(frozen=True)
 class Chain:
-    """A chain's variables and the sampler's statistics, each with a leading axis over draws."""
+    """A chain's variables, statistics and any gradients, each with a leading axis over draws."""
 
     variables: Variables
     statistics: Variables
+    gradients: Variables = field(default_factory=dict)
 
     def then(self, later: "Chain") -> "Chain":
         return Chain(
@@ -51,6 +52,7 @@ class ChainTask:
     acceptance: float
     warmup: int
     draws: int
+    gradients: bool = False
     progress: bool = field(default=False, repr=False)
 
     def identity(self) -> bytes:
@@ -78,10 +80,12 @@ class ChainTask:
                 refresh=10 if self.progress else None,
                 **(adaptation if self.warmup else {"adapt_engaged": False}),
             )
-            statistics = result.method_variables()
+            variables, statistics = result.stan_variables(), result.method_variables()
+            points = {name: variables[name] for name, start in self.start.items() if start.size}
             return Chain(
-                result.stan_variables(),
+                variables,
                 {ours: statistics[theirs][:, 0] for theirs, ours in STATISTICS.items()},
+                program.gradients(points)[1] if self.gradients else {},
             )
 
     def after(self, chain: Chain, **changes: object) -> "ChainTask":

@@ -36,7 +36,7 @@ class Options:
     seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
     chains: int = 4
     draws: int = 500
-    warmup: int = 150
+    warmup: int = 120
     quadrature: bool = True
     executor: Executor | None = None
     progress: bool = field(default_factory=_someone_is_watching)

@@ -9,7 +9,7 @@ import numpy as np
 from rtstan.arrays import Floats, Ints
 from rtstan.design.distinct import distinct
 
-POINTS = 3
+POINTS = 4
 NEAR = 0.06  # seconds on either side of the onset, where bins are even in RT and not in its log
 
 

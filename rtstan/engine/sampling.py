@@ -54,12 +54,12 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
     """Sample; restart with a smaller step after divergences, and extend chains that mix slowly."""
     seeds = _seeds(rng)
     tasks = _first_tasks(target, options, rng, next(seeds))
-    chains = workers.run(tasks)
+    chains = first = workers.run(tasks)
     attempts: list[dict[str, Any]] = []
     restarts, draws, action = 0, options.draws, "start"
     while True:
         if action == "extend":
-            more = min(draws, MOST_DRAWS * options.draws - draws)
+            more = min(draws // 2, MOST_DRAWS * options.draws - draws)
             tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
             chains = [a.then(b) for a, b in zip(chains, workers.run(tasks), strict=True)]
             draws += more
@@ -68,9 +68,10 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
                 tasks,
                 chains,
                 seed=next(seeds),
-                variance=_pooled_variance(target, chains),
+                variance=_metric(target, chains, first),
+                gradients=False,
                 acceptance=ACCEPTANCE[restarts],
-                warmup=options.warmup // 3 if action == "start" else options.warmup,
+                warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
                 progress=options.progress,
             )
@@ -93,7 +94,7 @@ def _seeds(rng: np.random.Generator) -> Iterator[int]:
 def _first_tasks(
     target: Target, options: Options, rng: np.random.Generator, seed: int
 ) -> list[ChainTask]:
-    """Short chains from scattered starts, whose draws refine the metric."""
+    """Short chains from scattered starts, whose draws and gradients refine the metric."""
     data = encode(target.data)
     return [
         ChainTask(
@@ -110,6 +111,7 @@ def _first_tasks(
             acceptance=ACCEPTANCE[0],
             warmup=options.warmup // 4,
             draws=options.warmup - options.warmup // 4 - options.warmup // 3,
+            gradients=True,
         )
         for number in range(options.chains)
     ]
@@ -124,14 +126,25 @@ def _flat(variables: Variables) -> Floats:
     return np.concatenate([values.ravel(order="F") for values in variables.values()])
 
 
-def _pooled_variance(target: Target, chains: list[Chain]) -> Floats:
-    """Each parameter's variance over all the chains, drawn a little toward the pilot's."""
-    variances = {}
+def _metric(target: Target, chains: list[Chain], first: list[Chain]) -> Floats:
+    """The geometric mean of each parameter's variance and the inverse of its gradient's.
+
+    The two agree for a Gaussian. Where the posterior has a wall the second is smaller, and heeding
+    it allows a longer step in every other direction.
+    """
+    metric = {}
     for name, spread in target.spread.items():
         if spread.size:
-            draws = np.concatenate([chain.variables[name] for chain in chains])
-            variances[name] = (len(draws) * draws.var(axis=0) + 40 * spread**2) / (len(draws) + 40)
-    return _flat(variances)
+            variance = _pooled([chain.variables[name] for chain in chains], spread**2)
+            stiffness = _pooled([chain.gradients[name] for chain in first], spread**-2.0)
+            metric[name] = variance / np.sqrt(np.fmin(variance * stiffness, 100).clip(1))
+    return _flat(metric)
+
+
+def _pooled(runs: list[Floats], guess: Floats) -> Floats:
+    """The variance over all the runs, drawn a little toward the pilot's guess."""
+    values = np.concatenate(runs)
+    return (len(values) * values.var(axis=0) + 30 * guess) / (len(values) + 30)
 
 
 def _judged(

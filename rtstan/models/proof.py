@@ -12,7 +12,7 @@ from rtstan.engine.sampling import Sample
 from rtstan.fit import thin
 from rtstan.structure import Draws
 
-WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.12)  # of the bins, coarsest first
+WIDTHS = (1.1, 0.9, 0.7, 0.5, 0.25)  # of the bins, coarsest first
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
 CHECKED_DRAWS = 200
 

@@ -26,7 +26,8 @@ class MadeUpChains:
         x = signal.lfilter([1], [1, -self.correlation], noise) + self.apart * task.number
         diverging = np.arange(task.draws) < (task.acceptance < self.safe_acceptance)
         ones = np.ones(task.draws)
-        return Chain({"x": x[:, None]}, {"diverging": diverging, "step_size": ones, "n_steps": ones})
+        statistics = {"diverging": diverging, "step_size": ones, "n_steps": ones}
+        return Chain({"x": x[:, None]}, statistics, {"x": -x[:, None]})
 
 
 def sampled(workers):
@@ -85,7 +86,10 @@ def test_the_rule(worst, converged):
 def test_a_quantity_that_never_moved_fails():
     moving = np.random.default_rng(0).standard_normal((4, 500))
     posterior = xr.Dataset(
-        {"x": (("chain", "draw"), moving), "y": (("chain", "draw", "subject"), np.ones((4, 500, 1)))}
+        {
+            "x": (("chain", "draw"), moving),
+            "y": (("chain", "draw", "subject"), np.ones((4, 500, 1))),
+        }
     )
     assert "subject-level R-hat" in Verdict.of(diagnose(posterior), 0).problems()[0]
 
