@@ -81,7 +81,7 @@ class Fit:
         return self.model.bind(self.trials, **self.learned)
 
     @property
-    def converged(self) -> bool:
+    def converged(self) -> bool | None:
         """Whether the chains met the rule. A variational fit has no chains, and gives None."""
         return self.run["converged"]
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from rtstan.arrays import Bools, Floats
-from rtstan.checks import choices
+from rtstan.checks import choices, sequence
 from rtstan.checks.coverage import coverage
 from rtstan.checks.distributions import compare_quantiles
 from rtstan.checks.groups import Groups
@@ -31,6 +31,7 @@ TOLERANCES = {
     "omissions by subject": 0.02,
     "RT quantiles": 0.1,
     "coverage": 0.05,
+    "independence of trials": 0.3,
 }
 _PROBABILITIES = (0.1, 0.5, 0.9)
 _LEVEL = 0.9
@@ -106,6 +107,7 @@ def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[
         yield "omissions by subject", [_proportions(subjects.labels(named=True), omitted, n)]
     yield "RT quantiles", [_quantiles(replicates, groups) for groups in conditions]
     yield "coverage", [_coverage(replicates, groups) for groups in (whole, subjects)]
+    yield "independence of trials", [_dependence(replicates)]
 
 
 def _places(groups: Groups, values: list[str]) -> list[str]:
@@ -158,6 +160,14 @@ def _coverage(replicates: Replicates, groups: Groups) -> Gaps:
     z = np.abs(_angle(observed, n) - _angle(predicted, n)) * np.sqrt(4 * n + 2)
     where = _places(groups, [f"RTs inside their {_LEVEL:.0%} intervals"])
     return Gaps(where, observed, predicted, z, n > 0, np.abs(observed - predicted))
+
+
+def _dependence(replicates: Replicates) -> Gaps:
+    table = sequence.autocorrelation(replicates, 1, _LEVEL)
+    observed, predicted, n = table[["observed", "predicted", "n"]].to_numpy(dtype=float).T
+    size = np.abs(observed - predicted)
+    where = ["correlation of successive RT residuals"] * len(table)
+    return Gaps(where, observed, predicted, size * np.sqrt(n), n > 0, size, "{:z.2f}".format)
 
 
 def _distance(compared: Compared, least_sd: Floats | float) -> tuple[Floats, Bools]:

@@ -3,7 +3,8 @@
 import json
 import math
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class Written:
     """The verdict on the predictive checks, in words, and the parts that could not be made."""
 
     checks: str
-    failures: list[str] = field(default_factory=list)
+    failures: list[str]
 
 
 def write_fit(
@@ -52,9 +53,9 @@ def write_fit(
 
 
 def _write_parts(fit: Fit, contents: Contents, folder: Path, level: float) -> None:
-    def write(name: str, make: Any) -> Any:
+    def write(name: str, make: Callable[..., pd.DataFrame | bytes]) -> None:
         """Write what `make` returns, whole or not at all."""
-        path, made = folder / name, None
+        path = folder / name
         with noting_failure(name, contents.failures):
             made = make()
             path.parent.mkdir(exist_ok=True)
@@ -66,18 +67,17 @@ def _write_parts(fit: Fit, contents: Contents, folder: Path, level: float) -> No
             except Exception:
                 path.unlink(missing_ok=True)
                 raise
-        return made
 
-    estimates = write("estimates.csv", lambda: fit.estimates(level))
-    summary = write("summary.csv", lambda: fit.summary(level))
+    write("estimates.csv", lambda: fit.estimates(level))
+    write("summary.csv", lambda: fit.summary(level))
     write("trials.csv", fit.contaminants)
-    if contents.checks is not None:
-        write("checks.csv", lambda: contents.checks)
+    if (checks := contents.checks) is not None:
+        write("checks.csv", lambda: checks)
     for table in (table for own in contents.tables.values() for table in own):
         write(f"{table.name}.csv", lambda table=table: table.frame)
     for image in (image for own in contents.images.values() for image in own):
         write(f"figures/{image.figure.name}.png", lambda image=image: image.png)
-    write("report.html", lambda: render(fit, contents, estimates, summary).encode())
+    write("report.html", lambda: render(fit, contents, level).encode())
 
 
 def _strict(value: Any) -> Any:

@@ -121,13 +121,16 @@ def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
     for name in names:
         if name in trials.names and is_continuous(trials.predictors(name)[name]):
             values = np.sort(rows[name].dropna().unique())
-            rows = rows[rows[name] == values[len(values) // 2]]
+            rows = rows[rows[name].isna() | (rows[name] == values[len(values) // 2])]
     codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["mean"]
     cells = rows[names][~codes.duplicated()]
-    words = [", ".join(_value(*pair) for pair in cell.items()) for _, cell in cells.iterrows()]
+    words = [
+        ", ".join(_value(*pair) for pair in cell.dropna().items()) for _, cell in cells.iterrows()
+    ]
     head = f"{rows['parameter'].iloc[0]} ({rows['unit'].iloc[0]})"
     titles = np.array([f"{head}\n{text}".strip() for text in unique_labels(words, words)])
-    return rows.assign(panel=titles[codes.to_numpy(dtype=int)])
+    rows = rows.assign(panel=titles[codes.to_numpy(dtype=int)])
+    return rows[rows["panel"].isin(rows.loc[rows["subject"].notna(), "panel"])]
 
 
 def _value(name: object, value: object) -> str:

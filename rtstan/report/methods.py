@@ -62,32 +62,37 @@ def _listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _data(trials: Trials) -> Iterator[str]:
-    def time(seconds: float) -> str:
-        return f"{seconds * trials.per_second:g} {trials.unit}"
+def _time(trials: Trials, seconds: float) -> str:
+    return f"{seconds * trials.per_second:g} {trials.unit}"
 
+
+def _data(trials: Trials) -> Iterator[str]:
     people = count(trials.n_subjects, "participant")
     yield f"We analysed {count(len(trials), 'trial')} from {people}."
     if reasons := trials.set_aside["reason"].value_counts().to_dict():
         listed = "; ".join(f"{reason}: {n:,}" for reason, n in reasons.items())
         yield f"We set aside {count(len(trials.set_aside), 'row')} of the data ({listed})."
+    if keep := trials.arguments.get("keep"):
+        yield f"Trials were kept where {keep}."
     if trials.truncated:
-        lower, upper = trials.truncated
-        bounds = [f"below {time(lower)}"] * (lower > 0) + [f"above {time(upper)}"] * (
-            upper < math.inf
-        )
-        yield (
-            f"Response times (RTs) {' or '.join(bounds)} had been removed, and the likelihood was "
-            "renormalised for this."
-        )
+        sides = zip(["below", "above"], trials.truncated, strict=True)
+        bounds = [f"{side} {_time(trials, x)}" for side, x in sides if 0 < x < math.inf]
+        yield f"Response times (RTs) {' or '.join(bounds)} had been removed."
     else:
         yield "The analysis did not trim response times (RTs)."
+
+
+def _unobserved(trials: Trials) -> Iterator[str]:
+    """How a race allows for RTs that were not seen."""
+    if trials.truncated:
+        yield "The likelihood was renormalised for the removed RTs."
     if trials.deadline is not None:
-        span = " to ".join(dict.fromkeys(map(time, [trials.deadline.min(), trials.deadline.max()])))
-        silent = count(int((trials.response < 0).sum()), "trial")
-        yield f"The {silent} with no response by the deadline ({span}) stayed in the likelihood."
+        ends = (_time(trials, x) for x in (trials.deadline.min(), trials.deadline.max()))
+        span = " to ".join(dict.fromkeys(ends))
+        n = int((trials.response < 0).sum())
+        yield f"Trials with no response by the deadline of {span} (n = {n:,}) were right-censored."
     if trials.nogo is not None:
-        yield "Withholding a response was modelled as the unobserved win of a no-go accumulator."
+        yield "Withholding a response could also be the unobserved win of a no-go accumulator."
 
 
 def _race(fit: Fit) -> Iterator[str]:
@@ -106,34 +111,39 @@ def _race(fit: Fit) -> Iterator[str]:
     yield f"Each parameter had a log link: {'; '.join(formulas)}."
     if any("|" in formula for formula in formulas):
         yield "Group-level effects were normal on the log scale."
-    kind = arguments["contaminants"]
-    if fit.stages:
-        yield (
-            "Fast guesses and slow lapses were mixture components, with empirical-Bayes priors "
-            "from a first-stage fit to the same data (Kunkel et al., 2019)."
-        )
-    elif kind is None:
-        yield "The model had no contaminant component."
-    else:
-        parts = "A uniform contaminant was a mixture component"
-        if kind != "uniform":
-            parts = "Fast guesses and slow lapses were log-normal mixture components"
-        yield f"{parts}, with each participant's share estimated."
+    yield _contaminants(fit)
+    yield from _unobserved(trials)
     if trials.deadline is not None:
         yield "Each participant also had a share of trials on which no accumulator started."
     yield _priors(arguments)
 
 
 def _cyclic_race(fit: Fit) -> Iterator[str]:
+    arguments = fit.model.arguments()
+    periods = [f"{period:g}" for period in arguments["periods"]]
     yield (
-        "We modelled RTs and accuracy with a hierarchical race of two inverse Gaussian processes "
-        "(Kunkel et al., 2019), in which the correct process's rate follows the stimulus cycle, "
-        "the threshold follows a smooth trend over trials, and fast and slow contaminants are "
-        "mixture components."
+        "We modelled RTs and accuracy with a hierarchical race of a correct and an incorrect "
+        f"inverse Gaussian process (Kunkel et al., 2019). Rates depended on {arguments['factor']}, "
+        "and thresholds followed a cubic spline over trials with "
+        f"{count(arguments['knots'], 'interior knot')}."
     )
+    if periods:
+        yield f"The correct rate also had harmonics with periods of {_listed(periods)} trials."
+    yield _contaminants(fit)
+    yield from _unobserved(fit.trials)
+    yield _priors(arguments)
+
+
+def _contaminants(fit: Fit) -> str:
+    kind, shares = fit.model.arguments()["contaminants"], "with each participant's share estimated"
+    if kind is None:
+        return "The model had no contaminant component."
+    if kind == "uniform":
+        return f"Contaminants were a uniform mixture component, {shares}."
+    text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
     if fit.stages:
-        yield "The slow component's priors came from a first-stage fit to the same data."
-    yield _priors(fit.model.arguments())
+        text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
+    return f"{text}."
 
 
 def _decomposition(fit: Fit) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from rtstan.checks.groups import By
+from rtstan.checks.groups import By, Groups
 from rtstan.checks.posterior import check_level, percent
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit, NotConvergedWarning
@@ -23,11 +23,11 @@ from rtstan.trials import overview
 def write_report(fit: Fit, path: str | PathLike[str], level: float = LEVEL, by: By = None) -> None:
     """Write the report to one HTML file. `by` groups the checks, in place of the conditions."""
     check_level(level)
-    fit.trials.predictors(by or ())
+    Groups.of(fit.trials, by)  # which refuses a bad column
     path = Path(path)
     part = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
-        page = render(fit, gather(fit, level, by), fit.estimates(level), fit.summary(level))
+        page = render(fit, gather(fit, level, by), level)
     try:
         part.write_text(page, encoding="utf-8")
         part.replace(path)
@@ -38,13 +38,14 @@ def write_report(fit: Fit, path: str | PathLike[str], level: float = LEVEL, by: 
             part.unlink()
 
 
-def render(fit: Fit, contents: Contents, estimates: pd.DataFrame, summary: pd.DataFrame) -> str:
+def render(fit: Fit, contents: Contents, level: float) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"cells": cells, "base64": lambda b: base64.b64encode(b).decode()}
     template = resources.files("rtstan.report").joinpath("template.html").read_text("utf-8")
-    trials, level, checks = fit.trials, estimates["level"].iloc[0], contents.checks
+    trials, checks = fit.trials, contents.checks
+    estimates, summary = fit.estimates(level), fit.summary(level)
     subjects = overview.by_subject(trials)
     is_correlation = summary["name"].str.startswith("cor(")
     marked = summary.assign(

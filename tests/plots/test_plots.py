@@ -16,6 +16,10 @@ from rtstan.plots.panels import log_breaks
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtstan.fit.NotConvergedWarning")
 
+FOR_ANY_MODEL = [
+    *("qq", "defective_cdf", "quantile_probability", "delta", "accuracy", "conditional_accuracy"),
+    *("omissions", "rt_series", "autocorrelation", "estimates", "prior_posterior"),
+]
 LEVELS = ["$5 or $\\frac", "<b> größer"]
 CHOICE = {"response": "response", "correct_response": "stimulus"}
 # How to read the data, the model, and the plots that make no sense for them.
@@ -63,7 +67,7 @@ def test_every_plot_draws_or_says_why_not(kind):
     trials = rtstan.read_trials(awkward_table("deadline" in reading), subject="subject", **reading)
     fit = rtstan.Race(**formulas).fit(trials, seed=1, chains=2, draws=20, warmup=60)
     fit = dataclasses.replace(fit, run=fit.run | {"converged": False, "problems": ["too few"]})
-    for name in set(plots.__all__) - {"prior_predictive"}:
+    for name in FOR_ANY_MODEL:
         if name in senseless or (name == "omissions" and trials.deadline is None):
             with pytest.raises(rtstan.InputError):
                 getattr(plots, name)(fit)

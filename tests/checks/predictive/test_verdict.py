@@ -21,7 +21,7 @@ def flipped(fit, chance):
 
 @pytest.mark.parametrize(("n_subjects", "n"), [(20, 20), (3, 300)])
 def test_data_from_the_model_rarely_fail(known, experiment, n_subjects, n):
-    # Under 1.6% of data sets fail, so two failures in six would happen under 0.4% of the time.
+    # About 1% of data sets fail, so two failures in six would happen under 0.4% of the time.
     fits = (known(seed, n_subjects, n, **experiment) for seed in range(6))
     assert sum(not fit.checks()["passed"].all() for fit in fits) <= 1
 
@@ -51,6 +51,16 @@ def test_the_right_accuracy_at_the_wrong_rts_fails(fit):
 
 def test_slower_rts_fail(fit):
     assert {"RT quantiles", "coverage"} <= failed(fit, rt=fit.trials.rt * 1.4)[0]
+
+
+def test_the_right_trials_in_a_drifting_order_fail_on_independence_alone(fit):
+    trials = fit.trials
+    cell = trials.subject * 2 + (trials.table["emphasis"] == "speed")
+    source = np.empty(len(trials), dtype=int)
+    source[np.argsort(cell.to_numpy(), kind="stable")] = np.lexsort([trials.rt, cell])
+    right = trials.correct_response
+    response = np.where(trials.correct[source], right, 1 - right)
+    assert failed(fit, trials.rt[source], response)[0] == {"independence of trials"}
 
 
 def test_too_many_omissions_fail(known):
