@@ -1,6 +1,7 @@
 """Running chains until they have converged, or until the stated caps are reached."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -84,6 +85,14 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
         else:
             return result
         options.tell(f"{'; '.join(result.verdict.problems())}: the chains {action}")
+
+
+def explore(
+    target: Target, options: Options, workers: Workers, rng: np.random.Generator
+) -> Variables:
+    """The draws of the first short chains alone, joined: rough ones, to improve a pilot with."""
+    chains = workers.run(_first_tasks(target, options, rng, next(_seeds(rng))))
+    return functools.reduce(Chain.then, chains).variables
 
 
 def _seeds(rng: np.random.Generator) -> Iterator[int]:

@@ -188,8 +188,8 @@ def figures(fit: Fit) -> list[Figure]:
             "decision_times",
             "Decision time",
             "Expected decision times, without the outliers, under the model's inverse Gaussian; "
-            "and all RTs, under the inverse Gaussian that fits them best (Figure 6). Expected times "
-            f"vary less than real ones where the sensorimotor time is wide.{shown}",
+            "and all RTs, under the inverse Gaussian that fits them best (Figure 6). Expected "
+            f"times vary less than real ones where the sensorimotor time is wide.{shown}",
             decision_times(fit),
         ),
     ]

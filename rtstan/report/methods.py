@@ -153,7 +153,7 @@ def _decomposition(fit: Fit) -> Iterator[str]:
         f"time (family: {family}), with a mixture component for outliers (Meibodi et al., 2022). "
         "Responses were not modelled."
     )
-    yield from fit.structure.notes()  # type: ignore[attr-defined]
+    yield from fit.notes()  # type: ignore[attr-defined]
     if fit.sampled:
         yield (
             "The components were integrated out numerically, with a known noise standard deviation "

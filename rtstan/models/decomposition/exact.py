@@ -8,6 +8,7 @@ from rtstan.arrays import Floats
 from rtstan.design import Prior
 from rtstan.models.decomposition.likelihood import Likelihood
 from rtstan.models.decomposition.parameters import Parameters
+from rtstan.models.decomposition.rows import Bins
 from rtstan.models.decomposition.simulate import Simulator
 from rtstan.models.decomposition.windows import Windows
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
@@ -68,7 +69,5 @@ class ExactStructure(Structure):
     def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
         return self.likelihood(trials).pointwise(draws)
 
-    def likelihood(
-        self, trials: Trials, onset: Floats | None = None, width: float = 0
-    ) -> Likelihood:
-        return Likelihood(self.parameters, self.windows, self.noise_sd, trials, onset, width)
+    def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
+        return Likelihood(self.parameters, self.windows, self.noise_sd, trials, bins)

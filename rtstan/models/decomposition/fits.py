@@ -11,6 +11,9 @@ from rtstan.fit import LEVEL, Fit, NotConvergedWarning, thin
 from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.published import VariationalStructure, refuse_draws
 from rtstan.structure import Draws
+from rtstan.trials.wording import count
+
+LEAST_SHAPE = 0.05  # seconds: below it, the quadrature in stan/functions/convolution.stan is rough
 
 
 class DecompositionFit(Fit):
@@ -71,6 +74,19 @@ class ExactFit(DecompositionFit):
         )
         table = table.join(after.drop(columns=["subject", "parameter"]))[after["subject"].isna()]
         return table.merge(moved.assign(parameter=names), on="parameter")
+
+    def notes(self) -> list[str]:
+        """How the window and missing trials were treated, and where the density is rough."""
+        shape = self.posterior["value"].sel(parameter="decision_shape").mean(["chain", "draw"])
+        if not (n_skewed := int((shape < LEAST_SHAPE).sum())):
+            return super().notes()
+        family = cast(ExactStructure, self.structure).family
+        error = "about 1%" if family in ("gaussian", "laplace") else "10% or more"
+        rough = (
+            f"The decision shape is under {1000 * LEAST_SHAPE:g} ms for {count(n_skewed, 'subject')}"
+            f", so the density of their fastest RTs may be off by {error}."
+        )
+        return [*super().notes(), rough]
 
     def headline(self, level: float = LEVEL) -> str:
         with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):

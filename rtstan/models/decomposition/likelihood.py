@@ -8,7 +8,7 @@ from rtstan.arrays import Floats
 from rtstan.engine.program import Variables, open_program
 from rtstan.models.decomposition.coordinates import FAMILIES, completed
 from rtstan.models.decomposition.parameters import Parameters
-from rtstan.models.decomposition.rows import lay_out
+from rtstan.models.decomposition.rows import Bins, lay_out
 from rtstan.models.decomposition.windows import Windows
 from rtstan.structure import Draws
 from rtstan.trials import Trials
@@ -17,7 +17,7 @@ PROGRAM = "decomposition"
 
 
 class Likelihood:
-    """Exact by default; given each trial's `onset` and a `width`, by quadrature over trials."""
+    """Exact by default; given `bins`, by quadrature over trials."""
 
     def __init__(
         self,
@@ -25,12 +25,10 @@ class Likelihood:
         windows: Windows,
         noise_sd: float,
         trials: Trials,
-        onset: Floats | None = None,
-        width: float = 0,
+        bins: Bins | None = None,
     ) -> None:
         self._family = parameters.family
-        onset = np.zeros(len(trials)) if onset is None else onset
-        self.layout = lay_out(trials, windows, len(parameters.shares), onset, width)
+        self.layout = lay_out(trials, windows, len(parameters.shares), bins)
         self.data: dict[str, Any] = {
             **dict.fromkeys(["sampling", "piloting", "D", "pointwise", "expecting"], 0),
             "family": FAMILIES.index(parameters.family) + 1,

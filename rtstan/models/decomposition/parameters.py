@@ -94,9 +94,8 @@ class Parameters:
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""
         beta, size = variables["beta"], variables["beta"].shape[:2]
-        theta = variables["u"] @ self.from_subject.T + (beta @ self.from_population.T)[:, :, None]
         factor = variables.get("correlation", np.zeros((*size, 0, 0)))
-        values = self.from_theta(theta)
+        values = self.from_theta(self.theta(variables))
         values |= {
             "centre": to_centre(to_values(beta, self.family)),
             "sd": variables.get("sd", np.zeros((*size, 0))),
@@ -115,6 +114,11 @@ class Parameters:
             {name: (["chain", "draw", *dims], values[name]) for name, dims in DIMENSIONS.items()},
             {name: np.array(own, dtype=str) for name, own in labels.items()},
         )
+
+    def theta(self, variables: Variables) -> Floats:
+        """Each subject's coordinates and raw shares, from the variables of the Stan program."""
+        shared = variables["beta"] @ self.from_population.T
+        return variables["u"] @ self.from_subject.T + shared[..., None, :]
 
     def from_theta(self, theta: Floats) -> Draws:
         """`value` and `share`, from rows of the Stan program's theta."""

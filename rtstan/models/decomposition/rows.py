@@ -8,7 +8,7 @@ from scipy import sparse
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design.distinct import distinct
-from rtstan.engine.quadrature import compress
+from rtstan.engine.quadrature import NEAR, compress
 from rtstan.models.decomposition.windows import Windows
 from rtstan.trials import Trials
 
@@ -25,6 +25,18 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Bins:
+    """For quadrature over trials: the `width` of `compress`, which is also the step of `tail_rule`.
+
+    Bins are even in RT within `reach` of each trial's `peak`, and widen beyond.
+    """
+
+    peak: Floats
+    reach: Floats
+    width: float
+
+
+@dataclass(frozen=True)
 class _Tails:
     """For some rows: `sign` times the probability of an RT past their `edge`, in a `direction`."""
 
@@ -34,15 +46,12 @@ class _Tails:
     sign: int
 
 
-def lay_out(trials: Trials, windows: Windows, n_shares: int, onset: Floats, width: float) -> Layout:
-    """Responses come first, then omissions, then windows.
-
-    `onset` and `width` are those of `compress`. The width is also the step of `tail_rule`.
-    """
+def lay_out(trials: Trials, windows: Windows, n_shares: int, bins: Bins | None) -> Layout:
+    """Responses come first, then omissions, then windows. With no bins, only ties are merged."""
     subject, limit = windows.subject(trials), windows.outlier_limit(trials)
     opened, cell = distinct([subject, limit], len(trials))
     answered, silent = np.flatnonzero(np.isfinite(trials.rt)), np.flatnonzero(np.isnan(trials.rt))
-    node, time, weight = compress(trials.rt[answered], cell[answered], onset[answered], width)
+    node, time, weight = _compressed(trials.rt, cell, answered, bins)
     example, code = distinct([cell[silent]], len(silent))
     responses, omitted = answered[node], silent[example]
     row = np.empty(len(trials), dtype=np.int64)
@@ -57,7 +66,7 @@ def lay_out(trials: Trials, windows: Windows, n_shares: int, onset: Floats, widt
         _Tails(np.flatnonzero(is_window & (lower > 0)), lower, -1, -1),
         _Tails(np.flatnonzero(is_window & (upper < np.inf)), upper, 1, -1),
     ]
-    node_row, node_time, node_weight = _nodes(tails, width or EXACT_STEP)
+    node_row, node_time, node_weight = _nodes(tails, bins.width if bins else EXACT_STEP)
     integral = sparse.csr_array(
         (node_weight, (node_row, np.arange(len(node_row)))), shape=(len(others), len(node_row))
     )
@@ -91,6 +100,18 @@ def tail_rule(step: float, reach: float) -> tuple[Floats, Floats]:
     u = np.arange(-2.4, np.log(reach / 0.05) + step, step)
     nodes = 0.05 * np.exp(u - np.exp(-u))
     return nodes, step * nodes * (1 + np.exp(-u))
+
+
+def _compressed(
+    rt: Floats, cell: Ints, answered: Ints, bins: Bins | None
+) -> tuple[Ints, Floats, Floats]:
+    """`compress`, in a unit of time that makes the reach its `NEAR`."""
+    if bins is None:
+        return compress(rt[answered], cell[answered], rt[answered], 0)
+    unit = bins.reach[answered] / NEAR
+    peak = bins.peak[answered] / unit
+    node, time, weight = compress(rt[answered] / unit, cell[answered], peak, bins.width)
+    return node, time * unit[node], weight
 
 
 def _nodes(tails: list[_Tails], step: float) -> tuple[Ints, Floats, Floats]:
