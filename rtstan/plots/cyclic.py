@@ -75,7 +75,7 @@ def baseline_rates(fit: Fit, subjects: Subjects = None, level: float = LEVEL) ->
     data = only_subjects(table.drop_duplicates(["subject", "factor_level"]), picked)
     plot = (
         p9.ggplot(data, p9.aes("subject", **BARS, color="factor_level"))
-        + p9.geom_pointrange(position=p9.position_dodge(-0.6), size=0.5, fatten=1.8)
+        + p9.geom_pointrange(position=p9.position_dodge(0.6), size=0.5, fatten=1.8)
         + p9.scale_color_manual(values=[BLUE, ORANGE], name=design.factor)
         + p9.labs(x="Subject", y="Log rate of the incorrect process")
     )
@@ -188,8 +188,8 @@ def tables(fit: Fit) -> list[Table]:
         Table(
             "cycle_coverage",
             "Coverage over the cycle",
-            f"Table 3 of Kunkel et al. (2019): the share of RTs inside their {LEVEL:.0%} predictive "
-            "intervals, at each position and level of the factor.",
+            f"Table 3 of Kunkel et al. (2019): the share of RTs inside their {LEVEL:.0%} "
+            "predictive intervals, at each position and level of the factor.",
             results.cycle_coverage(fit),
         ),
         Table("factor_effects", "Effects of the factor", bars, results.factor_effects(fit)),

@@ -49,10 +49,10 @@ SYMBOLS = {
 
 def elbows(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     """Figure 4: the first stage's predicted quantiles against the observed ones, with the three
-    fitted segments. Stars are the knots that the weights use."""
+    fitted segments. Stars are the knots of the subjects that the priors are learned from."""
     first, picked = results.first_stage(fit), shown_subjects(fit, subjects)
     data = only_subjects(fit.tables["quantiles"], picked)
-    ranks = fit.tables["elbows"].melt("subject", ["q1", "q2"], value_name="rank")
+    ranks = fit.tables["elbows"].query("used").melt("subject", ["q1", "q2"], value_name="rank")
     knots = only_subjects(fit.tables["quantiles"].merge(ranks, on=["subject", "rank"]), picked)
     plot = (
         p9.ggplot(data, p9.aes("observed_ms", "predicted_ms"))
@@ -70,9 +70,12 @@ def elbows(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
 def lapse_weights(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     """The weight of each RT in its subject's estimates of a and b (Eq. 3.9)."""
     first, picked = results.first_stage(fit), shown_subjects(fit, subjects)
+    weights = fit.tables["weights"].dropna().merge(fit.tables["elbows"][["subject", "used"]])
+    weights["line"] = np.where(weights["used"], "solid", "dotted")
     plot = (
-        p9.ggplot(only_subjects(fit.tables["weights"].dropna(), picked), p9.aes("rt_ms", "weight"))
-        + p9.geom_line(p9.aes(group="subject"), color=BLUE, alpha=0.5, size=0.5)
+        p9.ggplot(only_subjects(weights, picked), p9.aes("rt_ms", "weight"))
+        + p9.geom_line(p9.aes(group="subject", linetype="line"), color=BLUE, alpha=0.6, size=0.5)
+        + p9.scale_linetype_identity()
         + p9.scale_x_log10(breaks=log_breaks, labels=plain_numbers)
         + p9.labs(x="RT (ms)", y="Weight")
     )
@@ -104,7 +107,7 @@ def subject_qq(fit: Fit, subjects: Subjects = None, level: float = QQ_LEVEL) -> 
         p9.ggplot(only_subjects(table, picked), p9.aes("observed_ms"))
         + p9.geom_abline(color=GREY, linetype="dashed")
         + p9.geom_linerange(p9.aes(ymin="lower_ms", ymax="upper_ms"), color=BLUE, size=0.6)
-        + p9.scale_x_log10(breaks=log_breaks, labels=plain_numbers)
+        + p9.scale_x_log10(breaks=_sparse_log_breaks, labels=plain_numbers)
         + p9.scale_y_log10(breaks=log_breaks, labels=plain_numbers)
         + p9.labs(x="Observed quantile (ms)", y="Predicted quantile (ms)")
     )
@@ -112,7 +115,7 @@ def subject_qq(fit: Fit, subjects: Subjects = None, level: float = QQ_LEVEL) -> 
 
 
 def prior_sensitivity(study: "Validation", subjects: Subjects = None) -> p9.ggplot:
-    """Figure 11: each subject's mixture parameters under the priors of `rtstan.prior_sensitivity`."""
+    """Figure 11: each subject's mixture parameters in a `rtstan.prior_sensitivity` study."""
     if "Prior 1" not in getattr(study, "fits", ()):
         raise InputError("This plots the result of rtstan.prior_sensitivity(fit).")
     return _sensitivity(study.fits["Prior 1"], study.table, subjects)
@@ -129,14 +132,15 @@ def figures(fit: Fit) -> list[Figure]:
                 "elbows",
                 "Where the first stage misses the slow tail",
                 "Figure 4 of Kunkel et al. (2019). The dashed line is equality, the solid one the "
-                f"three-segment regression, and stars are the knots used for the weights.{note}",
+                f"three-segment regression, and stars are the knots used for the weights. A "
+                f"subject with no stars has no elbow, and was left out of the priors.{note}",
                 elbows(fit),
             ),
             Figure(
                 "lapse_weights",
                 "Weights of the RTs",
                 "A line for each subject, at 0.05 at their first knot and 0.5 at their second. The "
-                f"weighted RTs give the estimates of a and b.{note}",
+                f"weighted RTs give the estimates of a and b; dotted ones were not used.{note}",
                 lapse_weights(fit),
             ),
         ]
@@ -198,13 +202,18 @@ def _sensitivity(fit: Fit, table: pd.DataFrame, subjects: Subjects) -> p9.ggplot
     bars = p9.aes("subject", "mean", ymin="lower", ymax="upper", color="prior")
     plot = (
         p9.ggplot(data, bars)
-        + p9.geom_pointrange(position=p9.position_dodge(-0.7), size=0.5, fatten=1.2)
+        + p9.geom_pointrange(position=p9.position_dodge(0.7), size=0.5, fatten=1.2)
         + coloured(data["prior"].unique())
         + p9.facet_wrap("parameter", nrow=1, scales="free_x")
         + p9.scale_y_continuous(breaks=few_breaks)
         + p9.labs(x="Subject", y="")
     )
     return down_subjects(fit, plot, picked, row=0.25)
+
+
+def _sparse_log_breaks(limits: tuple[float, float]) -> list[float]:
+    breaks = log_breaks(limits)
+    return breaks[:: 1 + (len(breaks) > 3)]
 
 
 def _with_symbols(table: pd.DataFrame) -> pd.DataFrame:

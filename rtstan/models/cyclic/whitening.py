@@ -17,7 +17,9 @@ from rtstan.models.cyclic.hierarchy import threshold_gaps
 
 INCORRECT = [1, 3]  # the columns of the incorrect process's baselines
 DEEPEST = 3.5  # how far below the pilot's estimate those are explored
+LONGEST_STEP = 3  # in posterior sds
 SCORES = np.linspace(-3, 2.5, 23)  # the normal scores at which their quantiles are matched
+MOST_STRETCH = 40
 BEND_WIDTH = 0.5  # in normal scores
 
 
@@ -66,18 +68,28 @@ def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
 def _profiles(
     pilot: Pilot, likelihood: Likelihood, column: int, sd: Floats
 ) -> tuple[Floats, Floats]:
-    """Steps in one column from the pilot's estimate, and the log posterior there: subjects x steps."""
-    steps = np.vstack([-np.geomspace(DEEPEST, sd / 3, 14), np.outer(np.arange(16) / 3, sd)])
-    moved = steps[..., None] * np.eye(pilot.u.shape[1])[column]
-    value, gradient = likelihood(pilot.theta + moved)
-    prior_pull = (pilot.u + moved) @ pilot.precision
-    value = value - np.vecdot(pilot.u + moved, prior_pull) / 2
-    # A lower rate leaves errors to be explained, and the other coefficients would move to do so.
-    others = np.flatnonzero(np.arange(pilot.u.shape[1]) != column)
-    pull = (gradient - prior_pull)[..., others]
+    """Steps in one column from the pilot's estimate, and each subject's log posterior there."""
+
+    def log_posterior(move: Floats) -> tuple[Floats, Floats]:
+        value, gradient = likelihood(pilot.theta + move)
+        prior_pull = (pilot.u + move) @ pilot.precision
+        value = value - np.vecdot(pilot.u + move, prior_pull) / 2
+        return np.fmax(value, -1e300), np.nan_to_num(gradient, posinf=0, neginf=0) - prior_pull
+
+    lower = -np.geomspace(DEEPEST, sd / 3, 14)
+    steps = np.vstack([lower, np.outer(np.arange(16) / 3, sd)])
+    move = steps[..., None] * np.eye(pilot.u.shape[1])[column]
+    value, gradient = log_posterior(move)
+
+    # A lower rate leaves errors to be explained, so the other coefficients take a step to do so.
+    below, others = slice(len(lower)), np.flatnonzero(np.arange(pilot.u.shape[1]) != column)
     covariance = np.linalg.inv((pilot.own.curvature + pilot.precision)[:, others][:, :, others])
-    value += np.where(steps < 0, np.vecdot(pull, np.matvec(covariance, pull)) / 2, 0)
-    return steps.T, np.nan_to_num(value.T, nan=-1e300, neginf=-1e300)
+    pull = gradient[below][..., others]
+    step = np.matvec(covariance, pull)
+    length = np.sqrt(np.abs(np.vecdot(pull, step)))[..., None]
+    move[below, :, others] += step / np.maximum(1, length / LONGEST_STEP)
+    value[below] = np.maximum(value[below], log_posterior(move[below])[0])
+    return steps.T, value.T
 
 
 def _match(steps: Floats, log_density: Floats) -> tuple[float, float, float, float]:
@@ -91,7 +103,7 @@ def _match(steps: Floats, log_density: Floats) -> tuple[float, float, float, flo
     quantiles = np.interp(ndtr(SCORES), mass / mass[-1], fine)
     local = np.gradient(quantiles, SCORES).clip(1e-9)
     weight = np.exp(-(SCORES**2) / 8) / local  # so that errors are in normal scores
-    least = local.min() / 2
+    least = max(local.min() / 2, local.max() / MOST_STRETCH)
 
     def centred(values: Floats) -> Floats:
         return weight * (values - np.average(values, weights=weight**2))

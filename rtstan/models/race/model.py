@@ -1,6 +1,6 @@
 """`Race`: the hierarchical race of Wald accumulators."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -88,6 +88,9 @@ class RaceStructure(Structure):
     @cached_property
     def table(self) -> CellTable:
         return self._table_of(self.trials)
+
+    def labels(self) -> Mapping[str, Sequence[Any]]:
+        return self.parameters.labels()
 
     def describe(self) -> str:
         accumulators = self.trials.accumulators

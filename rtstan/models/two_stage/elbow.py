@@ -49,21 +49,14 @@ def slow_weights(rt: Floats, low: float, high: float) -> Floats:
 
 def _best_pair(x: Floats, y: Floats, w: Floats) -> tuple[int, int] | None:
     """The knots whose hinges explain most of what a line leaves. `w` sums to one."""
-
-    def above(values: Floats) -> Floats:
-        return np.cumsum(values[::-1])[::-1]
-
-    gaps = np.append(np.diff(x), 0)
-
-    def with_hinges(values: Floats) -> Floats:
-        """The weighted inner product of `values` with the hinge at each x."""
-        return above(gaps * np.append(above(w * values)[1:], 0))
-
     line = x - w @ x
     line /= np.sqrt(w @ line**2)
-    mean, slope = with_hinges(x**0), with_hinges(line)
-    residual = with_hinges(y - w @ y - (w * y) @ line * line)
-    square = above(gaps * (mean + np.append(mean[1:], 0)))
+    terms = np.array([x**0, line, y - w @ y - (w * y) @ line * line])
+    # Beside a line, (x - knot)+ and (knot - x)+ are the same term. The smaller loses fewer digits.
+    rising = _hinge_products(x, terms * w)
+    falling = _hinge_products(-x[::-1], (terms * w)[:, ::-1])[:, ::-1]
+    rises = rising[-1] < falling[-1]
+    mean, slope, residual, square = np.where(rises, rising, falling)
     own = square - mean**2 - slope**2  # each hinge's square, once the line is taken out
     usable = np.flatnonzero(own[1:-1] > COLLINEAR * square[1:-1]) + 1
 
@@ -71,7 +64,9 @@ def _best_pair(x: Floats, y: Floats, w: Floats) -> tuple[int, int] | None:
     step = max(1, PAIRS_AT_ONCE // len(x))
     for start in range(0, len(usable) - 1, step):
         i, j = usable[start : start + step, None], usable[start + 1 :]
-        shared = square[j] + (x[j] - x[i] - mean[i]) * mean[j] - slope[i] * slope[j]
+        inner = np.where(rises[i], j, i)  # of two that face the same way, the one inside the other
+        overlap = (rises[i] == rises[j]) * (square[inner] + (x[j] - x[i]) * mean[inner])
+        shared = overlap - mean[i] * mean[j] - slope[i] * slope[j]
         left = own[j] - shared**2 / own[i]
         allowed = (i < j) & (left > COLLINEAR * square[j])
         second = (residual[j] - shared / own[i] * residual[i]) ** 2 / np.where(allowed, left, 1)
@@ -80,3 +75,18 @@ def _best_pair(x: Floats, y: Floats, w: Floats) -> tuple[int, int] | None:
         if explained[row, column] > best:
             best, pair = explained[row, column], (int(i[row, 0]), int(j[column]))
     return pair
+
+
+def _hinge_products(x: Floats, weighted: Floats) -> Floats:
+    """The inner products of (x - knot)+, for a knot at each x, with each row and with itself.
+
+    The first row holds the weights alone.
+    """
+
+    def from_here(values: Floats) -> Floats:
+        return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
+
+    gaps = np.diff(x)
+    products = np.pad(from_here(gaps * from_here(weighted)[:, 1:]), [(0, 0), (0, 1)])
+    square = from_here(gaps * (products[0, :-1] + products[0, 1:]))
+    return np.vstack([products, np.append(square, 0)])

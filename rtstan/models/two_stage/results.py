@@ -52,7 +52,7 @@ def mixture_parameters(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
 
 
 def prior_densities(fit: Fit) -> pd.DataFrame:
-    """The `density` at each `value` of the priors that the fit used for a, b and the three shares."""
+    """The `density` at each `value` of the fit's priors for a, b and the three shares."""
     check_lapses(fit)
     priors = fit.structure.priors
     lapse = (priors[name].arguments for name in LAPSE)
