@@ -97,8 +97,8 @@ def _same_responses(a: Trials, b: Trials) -> bool:
         return False
     if "accuracy" in (a.kind, b.kind) and a.correct is not None and b.correct is not None:
         return np.array_equal(a.correct, b.correct)
-    given = [np.array([*t.accumulators, None], dtype=object)[t.response] for t in (a, b)]
-    return np.array_equal(*given)
+    one, other = (np.array([*t.accumulators, None], dtype=object)[t.response] for t in (a, b))
+    return np.array_equal(one, other)
 
 
 def _by_name(fits: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Fitted]:

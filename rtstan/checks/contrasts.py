@@ -9,7 +9,7 @@ import pandas as pd
 
 from rtstan.arrays import Floats
 from rtstan.checks.groups import By, as_names
-from rtstan.checks.posterior import check_level, interval
+from rtstan.checks.posterior import check_level, interval, side_by_side
 from rtstan.errors import InputError, suggest
 from rtstan.structure import Quantities
 from rtstan.trials.labels import label
@@ -53,11 +53,11 @@ def contrast(
             for row in _summaries(corners, level, unit):
                 keys.append(cells[0, 0])
                 numbers.append({"contrast": _in_words(own), **row, "n_averaged": len(cells)})
-    found = rows.loc[keys, shown].reset_index(drop=True)
+    found = rows.loc[keys, shown]
     _check_found(found, parameter, list(pairs), subjects)
     found.insert(1, "parameter", parameter)
     table = pd.DataFrame(numbers).drop(columns=[] if averaged else ["n_averaged"])
-    return found.join(table, lsuffix="_data")
+    return side_by_side(found, table)
 
 
 def _rows_of(rows: pd.DataFrame, parameter: str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import rtstan
 from rtstan.cli import columns, fit, sampling, status
@@ -45,7 +45,7 @@ def design(arguments: argparse.Namespace) -> "tuple[Model, Trials, Fit | None]":
         extra = "the other files" if name == "files" else f"--{name.replace('_', '-')}"
         raise InputError(f"A saved fit gives both the design and the model: leave out {extra}.")
     saved = rtstan.load(arguments.files[0])
-    return saved.model, saved.trials, saved
+    return cast("Model", saved.model), saved.trials, saved
 
 
 def run(arguments: argparse.Namespace, start: Callable[..., Any], files: Files) -> tuple[Any, int]:

@@ -1,7 +1,9 @@
 """This machine's cores, as executors."""
 
+import importlib
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ from contextlib import contextmanager
 import psutil
 from threadpoolctl import threadpool_limits
 
-from rtstan.engine.processes import remove_scratch, stop_children
+from rtstan.engine.processes import remove_scratch, scratch_prefix, stop_children
 
 _ORPHAN_SECONDS = 0.5
 
@@ -73,6 +75,10 @@ def _serve(parent: int, tag: str) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with, args=(parent, tag), daemon=True).start()
+    # On import, cmdstanpy makes a folder that a killed process would leave behind.
+    usual, tempfile.tempdir = tempfile.gettempdir(), tempfile.mkdtemp(prefix=scratch_prefix(tag))
+    importlib.import_module("cmdstanpy")
+    tempfile.tempdir = usual
 
 
 def _die_with(parent: int, tag: str) -> None:
@@ -80,4 +86,5 @@ def _die_with(parent: int, tag: str) -> None:
         time.sleep(_ORPHAN_SECONDS)
     stop_children(tag)
     remove_scratch(tag)
+    stop_children(tag)  # the task may have tried again meanwhile
     os._exit(1)

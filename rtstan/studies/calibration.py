@@ -1,7 +1,6 @@
 """Simulation-based calibration: whether a fit is the posterior of the model that it simulates.
 
-Talts et al. (2018), arXiv:1804.06788; the log likelihood is the test quantity of Modrák et al.
-(2023), arXiv:2211.02383.
+Talts et al. (2018), arXiv:1804.06788.
 """
 
 from dataclasses import dataclass

@@ -117,7 +117,7 @@ def run_study(
             records[k] = Record.of_failure(error)
             continue
         outcomes = altered(outcomes, trials, alter, rng) if alter else outcomes
-        true = Truth(source.structure.natural(draw), draw if source.is_alike else None)
+        true = Truth(source.natural(draw), draw if source.is_alike else None)
         tasks[k] = Replication(plan, seeds[k], outcomes, true)
 
     with (
@@ -162,4 +162,5 @@ def _stacked(records: dict[int, Record], name: str) -> pd.DataFrame:
     own = {k: record.tables[name] for k, record in records.items() if record.has_tables()}
     table = pd.concat(own.values(), ignore_index=True)
     numbers = np.repeat(list(own), [len(part) for part in own.values()])
-    return pd.DataFrame({"replication": numbers}).join(table, rsuffix="_data")
+    table = table.rename(columns={"replication": "replication_data"})
+    return pd.DataFrame({"replication": numbers}).join(table)

@@ -10,7 +10,7 @@ from rtstan.checks.new_rows import comparable
 from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.base import Model
-from rtstan.structure import Draws, Outcomes, Structure
+from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
 
 Alteration = Callable[[Trials, np.random.Generator], Trials]
@@ -54,6 +54,20 @@ class Source:
             return self.structure.prior_draws(1, rng)
         picked = rng.integers(len(next(iter(self.posterior.values()))), size=1)
         return {name: values[picked] for name, values in self.posterior.items()}
+
+    def natural(self, draw: Draws) -> Quantities:
+        """The draw's true values. A mean or median of the fitted subjects is not true of others."""
+        true = self.structure.natural(draw)
+        if self.trials.subjects == self.structure.trials.subjects:
+            return true
+        values, is_population = true.values.copy(), true.rows["subject"].isna().to_numpy()
+        for rows in true.rows.groupby("parameter").indices.values():
+            population, own = rows[is_population[rows]], values[0, rows[~is_population[rows]]]
+            if len(own) and len(population) == 1:
+                summaries = [own.mean(), np.median(own)]
+                if np.isclose(summaries, values[0, population], 1e-12, 0).any():
+                    values[0, population] = np.nan
+        return Quantities(true.rows, values)
 
     def simulate(self, draw: Draws, rng: np.random.Generator) -> Outcomes:
         simulated = self.structure.simulate(draw, self.trials, rng)
