@@ -21,7 +21,7 @@ REFERENCES = {
     "Research, 15, 1593–1623.",
     "Kunkel et al., 2019": "Kunkel, D., Potter, K., Craigmile, P. F., Peruggia, M., & Van Zandt, "
     "T. (2019). A Bayesian race model for response times under cyclic stimulus discriminability. "
-    "The Annals of Applied Statistics, 13(1), 271–296.",
+    "The Annals of Applied Statistics.",
     "Meibodi et al., 2022": "Meibodi, N., Schubö, A., & Endres, D. M. (2022). Sensorimotor "
     "processes are not a source of much noise: Sensory-motor and decision components of reaction "
     "times. Proceedings of the Annual Meeting of the Cognitive Science Society, 44.",
