@@ -76,7 +76,7 @@ def outliers(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         # The outliers' bars lie over those of all the trials.
         for kind, rt in {"other trials": own["rt"], "outliers": own["rt"][own["outlier"]]}.items():
             bars.append(_bars(rt, edges).assign(subject=subject, kind=kind))
-    facets, height = panels("subject", len(picked), most_columns=2)
+    facets, height = _panels(picked, "fixed")
     plot = (
         p9.ggplot(only_subjects(pd.concat(bars), picked), p9.aes(fill="kind"))
         + p9.geom_rect(p9.aes(xmin="left", xmax="right", ymin=0, ymax="count"))
@@ -85,7 +85,7 @@ def outliers(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.scale_y_sqrt(breaks=[1, 10, 30, 100, 300, 1000, 3000, 10_000])
         + p9.labs(x=f"RT ({fit.trials.unit})", y="Trials")
     )
-    return styled(fit, plot, height + 0.4)
+    return styled(fit, plot, height)
 
 
 def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
@@ -102,7 +102,7 @@ def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         for subject, family, mean, sd in table[columns].itertuples(index=False)
     )
     data["family"] = pd.Categorical(data["family"], names)
-    facets, height = panels("subject", len(picked), "free_x", most_columns=2)
+    facets, height = _panels(picked, "free_x")
     plot = (
         p9.ggplot(only_subjects(data, picked), p9.aes("time", "density", color="family"))
         + p9.geom_path(size=0.7)
@@ -110,7 +110,7 @@ def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + coloured(names)
         + p9.labs(x=f"Sensorimotor time ({fit.trials.unit})", y="Density, over its peak")
     )
-    return styled(fit, plot, height + 0.4)
+    return styled(fit, plot, height)
 
 
 def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
@@ -138,7 +138,7 @@ def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
             curves.append(
                 pd.DataFrame({"time": time, "density": density, "subject": subject, "kind": kind})
             )
-    facets, height = panels("subject", len(picked), "free", most_columns=2)
+    facets, height = _panels(picked, "free")
     colours = {"decision time": BLUE, "whole RT": ORANGE}
     plot = (
         p9.ggplot(only_subjects(pd.concat(bars), picked))
@@ -153,7 +153,7 @@ def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.scale_color_manual(values=colours, name=" ")
         + p9.labs(x=f"Time ({fit.trials.unit})", y=f"Density (per {fit.trials.unit})")
     )
-    return styled(fit, plot, height + 0.4)
+    return styled(fit, plot, height)
 
 
 def figures(fit: Fit) -> list[Figure]:
@@ -250,6 +250,12 @@ def _trials(fit: Fit, subjects: Subjects) -> tuple[pd.DataFrame, list[str]]:
         subject=np.array(trials.subjects)[trials.subject], rt=trials.rt * trials.per_second
     )
     return only_subjects(rows.dropna(subset="rt"), picked), picked
+
+
+def _panels(picked: list[str], scales: str) -> tuple[p9.facet_wrap, float]:
+    """A panel for each subject, and a height that leaves room for the legend."""
+    facets, height = panels("subject", len(picked), scales, most_columns=2 + (len(picked) > 6))
+    return facets, height + 0.4
 
 
 def _bars(times: pd.Series, edges: Floats) -> pd.DataFrame:

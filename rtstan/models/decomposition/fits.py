@@ -81,10 +81,10 @@ class ExactFit(DecompositionFit):
         if not (n_skewed := int((shape < LEAST_SHAPE).sum())):
             return super().notes()
         family = cast(ExactStructure, self.structure).family
-        error = "about 1%" if family in ("gaussian", "laplace") else "10% or more"
+        error = "10% or more" if family in ("gamma", "exponential") else "about 1%"
         rough = (
-            f"The decision shape is under {1000 * LEAST_SHAPE:g} ms for {count(n_skewed, 'subject')}"
-            f", so the density of their fastest RTs may be off by {error}."
+            f"For {count(n_skewed, 'subject')} the decision shape is under {1000 * LEAST_SHAPE:g} "
+            f"ms, so the density of their fastest RTs may be off by {error}."
         )
         return [*super().notes(), rough]
 

@@ -1,10 +1,13 @@
-"""The decomposition's density by adaptive quadrature, sharing no code with the product."""
+"""The decomposition's density and simulated trials, sharing no code with the product."""
 
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, special
+
+import rtstan
 
 
 def _normal(x, sd):
@@ -85,3 +88,40 @@ def exact_density():
     With `power=1` it is that density times the expected decision time.
     """
     return _density
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    """Simulated with NumPy, in ms: 3 subjects x 600 trials, with a sensorimotor sd of 40 ms."""
+    rng = np.random.default_rng(4)
+    subject = np.repeat(np.arange(3), 600)
+    truth = {"decision_mean": [220, 260, 300], "sensorimotor_mean": [250, 230, 240]}
+    mean, delay = (np.array(values)[subject] for values in truth.values())
+    decision, sensorimotor = rng.wald(mean, 600), rng.normal(delay, 40)
+    outlier = rng.random(len(subject)) < 0.03
+    rt = decision + sensorimotor + rng.normal(0, 2, len(subject))
+    return pd.DataFrame(
+        {
+            "subject": np.array(["007", "b", "c"])[subject],
+            "rt": np.where(outlier, rng.uniform(1, 4000, len(rt)), rt).round(1),
+            "true_outlier": outlier,
+            "true_decision_time": decision,
+            "true_decision_mean": mean,
+            "true_sensorimotor_mean": delay,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def trials(simulated):
+    return rtstan.read_trials(simulated, subject="subject", deadline=4000)
+
+
+@pytest.fixture(scope="session")
+def exact_fit(trials):
+    return rtstan.Decomposition(compare="constant").fit(trials, seed=1)
+
+
+@pytest.fixture(scope="session")
+def point_fit(trials):
+    return rtstan.Decomposition(method="variational", compare="all", iterations=60).fit(trials)
