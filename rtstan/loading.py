@@ -17,9 +17,14 @@ def load(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote, on any machine. No code from the file is run."""
     contents = storage.read(path)
     try:
-        return _fit(contents)
+        fit = _fit(contents)
+        labels = fit.structure.labels()
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: it does not describe a model ({error}).") from error
+    for name, expected in labels.items():
+        if name not in fit.posterior.coords or list(fit.posterior[name].values) != list(expected):
+            raise InputError(f"{path} is damaged: its draws' {name} does not match its model.")
+    return fit
 
 
 def _fit(contents: storage.Contents) -> Fit:

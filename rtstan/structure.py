@@ -1,7 +1,9 @@
 """What a fit needs from its model: the model applied to one set of trials."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,6 +72,10 @@ class Structure(ABC):
     priors: dict[str, Prior]
     conditions: tuple[str, ...] = ()
     models_response: bool = True
+
+    def labels(self) -> Mapping[str, Sequence[Any]]:
+        """The posterior's coordinates that follow from the design, for checking a saved fit."""
+        return {}
 
     @abstractmethod
     def describe(self) -> str:

@@ -5,6 +5,7 @@ independent given theta, so one gradient serves all of them at once. The sampler
 to change variables (stan/functions/whitening.stan): a poor pilot costs speed, never accuracy.
 """
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from rtstan.arrays import Floats
 from rtstan.engine.program import Program, Variables
 
 MOST_PASSES = 40
+RIDGE = 0.1  # the least curvature of a coefficient that has no Gaussian prior
 STEPS = np.array([1, 0.5, 0.2, 0.05, 0])
 
 # From points x groups x coefficients to each group's log likelihood, and its gradient, at each point.
@@ -101,7 +103,7 @@ def run_pilot(likelihood: Likelihood, hierarchy: Hierarchy, start: Floats) -> Pi
     theta = start
     covariance = np.tile(np.diag((0.003 * reach) ** 2), (len(start), 1, 1))
     for _ in range(MOST_PASSES):
-        local = approximate(likelihood, theta, covariance, ridge=0.1 * free)
+        local = approximate(likelihood, theta, covariance, ridge=RIDGE * free)
         pilot = _fit_population(local, hierarchy, precision)
         precision, covariance = pilot.precision, pilot.theta_covariance
         step = pilot.theta - theta
@@ -110,6 +112,33 @@ def run_pilot(likelihood: Likelihood, hierarchy: Hierarchy, start: Floats) -> Pi
             break
         theta = _line_search(likelihood, pilot, theta, reach)
     return pilot
+
+
+def refit_pilot(likelihood: Likelihood, hierarchy: Hierarchy, beta: Floats, u: Floats) -> Pilot:
+    """A pilot from rough posterior draws: each subject's regression of gradients on theta.
+
+    It is the better one where a mode says little about the posterior around it, as where a
+    likelihood is flat on one side or has a second mode. What the regression leaves unexplained marks
+    a wall or a curved ridge, and adds curvature there.
+    """
+    theta = (beta @ hierarchy.from_population.T)[:, None] + u @ hierarchy.from_subject.T
+    gradient = likelihood(theta)[1]
+    centre, identity = theta.mean(axis=0), np.eye(theta.shape[2])
+    away, pull = (
+        (x - x.mean(axis=0)).transpose(1, 0, 2) / len(x) ** 0.5 for x in (theta, gradient)
+    )
+    covariance = away.mT @ away
+    factor = np.linalg.cholesky(covariance + 1e-9 * identity * (covariance + 1e-12))
+    white, pull = np.linalg.solve(factor, away.mT), pull @ factor
+    slope = white @ pull
+    residual = pull - white.mT @ slope
+    precision = hierarchy.precision(u.transpose(1, 2, 0) @ u.transpose(1, 0, 2) / len(u))
+    curvature = _unwhitened(-slope, factor, lambda values: values.clip(0))
+    curvature += _unwhitened(residual.mT @ residual, factor, lambda x: np.sqrt(1 + x.clip(0)) - 1)
+    curvature += RIDGE * identity * _reach(hierarchy, precision)[1]
+    local = Quadratics(curvature, gradient.mean(axis=0) + np.matvec(curvature, centre))
+    pilot = _fit_population(local, hierarchy, precision, iterations=1)
+    return dataclasses.replace(pilot, beta=beta.mean(axis=0), u=u.mean(axis=0))
 
 
 def approximate(
@@ -130,10 +159,15 @@ def approximate(
             break
         factor[cliff] /= 4
     secant = np.nan_to_num(gradient[n:-1] - gradient[:n]).transpose(1, 0, 2) @ factor / 2
-    values, vectors = np.linalg.eigh((secant + secant.mT) / 2)
-    root = np.linalg.solve(factor.mT, vectors * np.sqrt(np.abs(values))[:, None])
-    curvature = root @ root.mT + np.eye(n) * ridge
+    curvature = _unwhitened(secant, factor, np.abs) + np.eye(n) * ridge
     return Quadratics(curvature, np.nan_to_num(gradient[-1]) + np.matvec(curvature, centre))
+
+
+def _unwhitened(curvature: Floats, factor: Floats, positive: Callable[[Floats], Floats]) -> Floats:
+    """From `factor' H factor` to a symmetric H, with its eigenvalues made `positive`."""
+    values, vectors = np.linalg.eigh((curvature + curvature.mT) / 2)
+    root = np.linalg.solve(factor.mT, vectors * np.sqrt(positive(values))[:, None])
+    return root @ root.mT
 
 
 def _reach(hierarchy: Hierarchy, precision: Floats) -> tuple[Floats, Floats]:
@@ -147,14 +181,16 @@ def _reach(hierarchy: Hierarchy, precision: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(total), free
 
 
-def _fit_population(local: Quadratics, hierarchy: Hierarchy, precision: Floats) -> Pilot:
+def _fit_population(
+    local: Quadratics, hierarchy: Hierarchy, precision: Floats, iterations: int = 8
+) -> Pilot:
     """EM for the prior precision, in the Gaussian model that the quadratics make."""
     F, R = hierarchy.from_population, hierarchy.from_subject
     own = Quadratics(R.T @ local.curvature @ R, local.shift @ R)
     coupling = R.T @ local.curvature @ F
     beta_curvature = F.T @ local.curvature.sum(axis=0) @ F + np.diag(hierarchy.beta_sd**-2.0)
     beta_shift = local.shift.sum(axis=0) @ F + hierarchy.beta_mean / hierarchy.beta_sd**2
-    for _ in range(8):
+    for _ in range(iterations):
         used = precision
         conditional = np.linalg.inv(own.curvature + precision)
         slope = conditional @ coupling

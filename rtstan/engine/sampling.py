@@ -18,6 +18,7 @@ from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.99]  # the target of the first attempt, and of each restart
+FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
 
@@ -31,6 +32,11 @@ class Target:
         A rough mean and sd of each parameter, in the program's order. All are unconstrained.
     name_draws
         Turns the program's variables, with chain and draw axes in front, into the posterior.
+    refit
+        Makes the same posterior, better whitened, from rough draws of the program's variables. It is
+        called if the whitened parameter `z` is far from standard normal in the first short chains.
+    acceptance
+        The least target acceptance rate, for a posterior that often diverges at the usual one.
     """
 
     program: str
@@ -38,6 +44,8 @@ class Target:
     centre: Variables
     spread: Variables
     name_draws: Callable[[Variables], xr.Dataset]
+    refit: Callable[[Variables], "Target"] | None = None
+    acceptance: float = ACCEPTANCE[0]
 
 
 @dataclass(frozen=True)
@@ -55,10 +63,17 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
     """Sample; restart with a smaller step after divergences, and extend chains that mix slowly."""
     seeds = _seeds(rng)
     tasks = _first_tasks(target, options, rng, next(seeds))
-    chains = first = workers.run(tasks)
+    first = workers.run(tasks)
+    rough = functools.reduce(Chain.then, first).variables
+    if target.refit and "z" in rough and np.mean(rough["z"] ** 2, axis=0).max() > FARTHEST_Z**2:
+        target = target.refit(rough)
+        tasks = _first_tasks(target, options, rng, next(seeds))
+        first = workers.run(tasks)
+    chains = first
     attempts: list[dict[str, Any]] = []
     restarts, draws, action = 0, options.draws, "start"
     while True:
+        acceptance = max(target.acceptance, ACCEPTANCE[restarts])
         if action == "extend":
             more = min(draws // 2, MOST_DRAWS * options.draws - draws)
             tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
@@ -71,13 +86,13 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
                 seed=next(seeds),
                 variance=_metric(target, chains, first),
                 gradients=False,
-                acceptance=ACCEPTANCE[restarts],
+                acceptance=acceptance,
                 warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
                 progress=options.progress,
             )
             chains = workers.run(tasks)
-        result = _judged(target, chains, attempts, action, ACCEPTANCE[restarts])
+        result = _judged(target, chains, attempts, action, acceptance)
         if result.verdict.divergences and restarts < len(ACCEPTANCE) - 1:
             action, restarts = "restart", restarts + 1
         elif not result.verdict.mixed and draws < MOST_DRAWS * options.draws:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rtstan.checks.predictions import prior_predictive
 from rtstan.engine.options import Options
 from rtstan.engine.sampling import Sample
 from rtstan.engine.workers import Workers, open_workers
@@ -85,6 +86,13 @@ class Model(ABC):
         """The model as it applies to these trials, with every prior by name."""
         check_trials(trials)
         return self.bind(trials).describe()
+
+    def prior_predictive(
+        self, trials: Trials, draws: int | None = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Replicates of these trials from the priors alone, laid out as by `Fit.predict`."""
+        check_trials(trials)
+        return prior_predictive(self.bind(trials), draws, seed)
 
     @abstractmethod
     def bind(self, trials: Trials, **learned: Any) -> Structure:

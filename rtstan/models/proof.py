@@ -14,6 +14,7 @@ from rtstan.structure import Draws
 
 WIDTHS = (1.1, 0.9, 0.7, 0.5, 0.25)  # of the bins, coarsest first
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
+ROUGH_TOLERANCE = 0.03  # the same at the pilot's draws, which are few
 CHECKED_DRAWS = 200
 
 
@@ -48,7 +49,7 @@ def sample_with_proof(
         truth = exact.evaluate(rough)["log_likelihood"] if truth is None else truth
         error = nodes.evaluate(rough)["log_likelihood"] - truth
         # A robust sd, because a Gaussian draw may fall where the likelihood is zero.
-        if not 1.5 * np.median(np.abs(error - np.median(error))) < TOLERANCE / 2:
+        if not 1.5 * np.median(np.abs(error - np.median(error))) < ROUGH_TOLERANCE:
             continue
         sample = run(nodes)
         draws = thin(sample.posterior, CHECKED_DRAWS)

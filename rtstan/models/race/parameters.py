@@ -1,6 +1,7 @@
 """The race's parameters for one design: their priors, names and natural scales."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import xarray as xr
 from rtstan.arrays import Floats
 from rtstan.design import Design, Prior, resolve_priors
 from rtstan.engine.program import Variables
-from rtstan.errors import InputError
 from rtstan.models.race.hierarchy import RaceHierarchy
 from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR, Contaminants, Mixture
 from rtstan.structure import Draws, Quantities
@@ -49,11 +49,22 @@ class RaceParameters:
         self.hierarchy = RaceHierarchy(self.design, self.contaminants, self.priors)
         shares = ["race", *self.contaminants.shares]
         self.concentration = np.array(self.priors[SHARES_PRIOR].arguments if shares[1:] else [1.0])
-        if len(self.concentration) != len(shares):
-            raise InputError(
-                f"The prior for {SHARES_PRIOR!r} needs {len(shares)} numbers: {', '.join(shares)}."
-            )
         self.share_trials = np.bincount(trials.subject) + 1 + self.concentration.sum()
+
+    def labels(self) -> dict[str, Sequence[Any]]:
+        """What the entries along each of the posterior's dimensions are."""
+        hierarchy = self.hierarchy
+        return {
+            "coefficient": hierarchy.coefficients,
+            "varying": hierarchy.sds,
+            "pair": hierarchy.own.pairs + hierarchy.second.pairs,
+            "component": self.contaminants.shares,
+            "subject": self.trials.subjects,
+            "column": self.design.column_names,
+            "lapse_parameter": ["a", "b"] * self.contaminants.learns_lapses,
+            "item": self.design.second.levels if self.design.second and hierarchy.n_items else [],
+            "item_effect": hierarchy.second.effects,
+        }
 
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""
@@ -81,20 +92,9 @@ class RaceParameters:
             "lapse": np.exp(theta[..., theta.shape[-1] - 2 * self.contaminants.learns_lapses :]),
             "w": get("w", 0, len(hierarchy.second)),
         }
-        labels = {
-            "coefficient": hierarchy.coefficients,
-            "varying": hierarchy.sds,
-            "pair": hierarchy.own.pairs + hierarchy.second.pairs,
-            "component": self.contaminants.shares,
-            "subject": self.trials.subjects,
-            "column": self.design.column_names,
-            "lapse_parameter": ["a", "b"] * self.contaminants.learns_lapses,
-            "item": self.design.second.levels if self.design.second and hierarchy.n_items else [],
-            "item_effect": hierarchy.second.effects,
-        }
         return xr.Dataset(
             {name: (["chain", "draw", *DIMENSIONS[name]], x) for name, x in values.items()},
-            {name: np.array(own, dtype=str) for name, own in labels.items()},
+            {name: np.array(own, dtype=str) for name, own in self.labels().items()},
         )
 
     def full_theta(self, draws: Draws) -> Floats:

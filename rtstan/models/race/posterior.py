@@ -5,7 +5,7 @@ import pandas as pd
 
 from rtstan.arrays import Floats
 from rtstan.engine.options import Options
-from rtstan.engine.pilot import Pilot, run_pilot, subject_likelihood
+from rtstan.engine.pilot import Pilot, refit_pilot, run_pilot, subject_likelihood
 from rtstan.engine.program import Variables, open_program
 from rtstan.engine.sampling import Sample, Target, sample
 from rtstan.engine.workers import Workers
@@ -32,14 +32,9 @@ def estimate(
     options.tell("finding each subject's rough values")
     pilot, items = _pilot(parameters, table)
     w = items.w if items else np.zeros((0, len(parameters.hierarchy.second)))
-    whitening = pilot.stan_data() | (item_data(items, parameters) if items else {})
-    centre, spread = _approximate_parameters(parameters, pilot, items)
 
     def run(rows: RaceLikelihood) -> Sample:
-        data = rows.data | whitening | {"sampling": 1}
-        return sample(
-            Target(PROGRAM, data, centre, spread, parameters.name_draws), options, workers, rng
-        )
+        return sample(_whitened(parameters, rows, pilot, items), options, workers, rng)
 
     onset = _nondecision(table, pilot.theta, w)
     exact = RaceLikelihood(parameters, trials, table)
@@ -53,6 +48,27 @@ def estimate(
     probability = values["contaminant_probability"][exact.layout.row]
     per_trial = pd.DataFrame(np.clip(probability, 0, 1), columns=["p_fast", "p_slow"])
     return Result(result, {"per_trial": per_trial}, {"quadrature": record})
+
+
+def _whitened(
+    parameters: RaceParameters, rows: RaceLikelihood, pilot: Pilot, items: ItemPilot | None
+) -> Target:
+    def refit(draws: Variables) -> Target:
+        with open_program(PROGRAM, rows.data | {"piloting": 1}) as program:
+            likelihood = subject_likelihood(program)
+            better = refit_pilot(likelihood, pilot.hierarchy, draws["beta"], draws["u"])
+        return _whitened(parameters, rows, better, None)
+
+    data = rows.data | pilot.stan_data() | (item_data(items, parameters) if items else {})
+    centre, spread = _approximate_parameters(parameters, pilot, items)
+    return Target(
+        PROGRAM,
+        data | {"sampling": 1},
+        centre,
+        spread,
+        parameters.name_draws,
+        None if items else refit,
+    )
 
 
 def _pilot(parameters: RaceParameters, table: CellTable) -> tuple[Pilot, ItemPilot | None]:
