@@ -20,6 +20,8 @@ from rtstan.models.decomposition.rows import Bins
 from rtstan.models.groups import approximate_groups
 from rtstan.models.proof import WIDTHS
 
+ACCEPTANCE = 0.9  # at 0.8, a stray divergence often costs a restart
+
 
 def find_pilot(
     structure: ExactStructure,
@@ -31,7 +33,7 @@ def find_pilot(
     """The pilot, and rough draws of theta. The search may start from a given sensorimotor mean.
 
     Where the sensorimotor sd is barely identified, the curvature at a mode says little about that
-    over the posterior. So the first pilot only serves two short chains, whose draws give the second.
+    over the posterior. So a first pilot only serves two short chains, whose draws give the second.
     """
     parameters, trials = structure.parameters, structure.trials
     start = _start(parameters, sensorimotor_mean)
@@ -56,7 +58,8 @@ def find_pilot(
 def whitened(parameters: Parameters, pilot: Pilot, rows: Likelihood) -> Target:
     """The posterior, with a rough mean and sd for each of the program's parameters."""
     n = len(parameters.group)
-    group = parameters.group, pilot.u_covariance[:, :n, :n], np.linalg.inv(pilot.precision[:n, :n])
+    prior = np.linalg.inv(pilot.precision[:n, :n]).astype(float)
+    group = parameters.group, pilot.u_covariance[:, :n, :n], prior
     sd_centre, sd_spread, (pairs,) = approximate_groups([group], parameters.sd_scale)
     spread = {
         "beta_raw": np.ones(len(pilot.beta)),
@@ -66,7 +69,8 @@ def whitened(parameters: Parameters, pilot: Pilot, rows: Likelihood) -> Target:
     }
     centre = {name: np.zeros(values.shape) for name, values in spread.items()}
     data = rows.data | pilot.stan_data() | {"sampling": 1}
-    return Target(PROGRAM, data, centre | {"sd_raw": sd_centre}, spread, parameters.name_draws)
+    centre["sd_raw"] = sd_centre
+    return Target(PROGRAM, data, centre, spread, parameters.name_draws, acceptance=ACCEPTANCE)
 
 
 def bins(parameters: Parameters, theta: Floats, width: float) -> Bins:

@@ -103,8 +103,10 @@ class VariationalStructure(Structure):
         """The population's values are the means over subjects, as in the paper's Table 2."""
         trials = self.trials
         times = np.moveaxis(draws["value"], 2, 0) * trials.per_second
-        columns = [(name, trials.unit, own) for name, own in zip(TIMES, times, strict=True)]
-        columns.append(("outlier_share", "proportion", draws["outlier_share"]))
+        columns = [
+            *((name, trials.unit, own) for name, own in zip(TIMES, times, strict=True)),
+            ("outlier_share", "proportion", draws["outlier_share"]),
+        ]
         return Quantities.join(
             [Quantities.by_subject(n, unit, x.mean(axis=1), x, trials) for n, unit, x in columns]
         )
