@@ -1,4 +1,4 @@
-"""The saved-fit format: a netCDF file of arrays, JSON text and Parquet tables. None of it is code."""
+"""The saved-fit format: a netCDF file of arrays, JSON text and Parquet tables, and no code."""
 
 import io
 import json

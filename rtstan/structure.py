@@ -19,7 +19,7 @@ Draws = dict[str, Floats]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Simulated trials, draws by trials, coded as in `Trials`: seconds or NaN, and an index or -1."""
+    """Simulated draws by trials, coded as in `Trials`: seconds or NaN, and an index or -1."""
 
     rt: NDArray[np.floating]
     response: NDArray[np.integer]

@@ -13,7 +13,7 @@ LIMITS = {"population": (1.01, 400), "subject": (1.05, 100)}
 
 
 def diagnose(posterior: xr.Dataset) -> pd.DataFrame:
-    """R-hat and bulk ESS of every quantity, with its `variable` and `level`, in the variables' order.
+    """R-hat and bulk ESS of every quantity, in order, with its `variable` and `level`.
 
     A variable with a subject or item dimension is subject-level.
     """

@@ -22,7 +22,7 @@ class Options:
     Attributes
     ----------
     seed
-        The same seed, data and settings give the same draws. By default a new one, which is recorded.
+        The same seed, data and settings give the same draws. By default, a new one.
     chains, draws, warmup
         The number of chains, and each one's first number of draws and of warm-up iterations.
     quadrature

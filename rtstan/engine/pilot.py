@@ -1,8 +1,8 @@
 """The pilot: a Gaussian approximation to each subject's likelihood, from Stan's own gradients.
 
 Subject j has coefficients `theta[j] = from_population @ beta + from_subject @ u[j]`. Subjects are
-independent given theta, so one gradient serves all of them at once. The sampler uses the result only
-to change variables (stan/functions/whitening.stan): a poor pilot costs speed, never accuracy.
+independent given theta, so one gradient serves all of them at once. The sampler uses the result
+only to change variables (stan/functions/whitening.stan): a poor pilot costs speed, not accuracy.
 """
 
 import dataclasses
@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtstan.arrays import Floats
-from rtstan.engine.program import Program, Variables
+from rtstan.engine.program import Data, Program, Variables
 
 MOST_PASSES = 40
 RIDGE = 0.1  # the least curvature of a coefficient that has no Gaussian prior
 STEPS = np.array([1, 0.5, 0.2, 0.05, 0])
 
-# From points x groups x coefficients to each group's log likelihood, and its gradient, at each point.
+# From points x groups x coefficients to each group's log likelihood and gradient at each point.
 Likelihood = Callable[[Floats], tuple[Floats, Floats]]
 
 
@@ -53,7 +53,7 @@ class Quadratics:
 
 @dataclass(frozen=True)
 class Pilot:
-    """The approximate posterior. Given beta, u[j] has the likelihood `own`, less `coupling @ beta`."""
+    """The approximate posterior. u's likelihood is `own`, with `coupling @ beta` off its shift."""
 
     hierarchy: Hierarchy
     own: Quadratics
@@ -73,7 +73,7 @@ class Pilot:
         noise = rng.standard_normal((n, *self.theta.shape, 1))
         return self.theta + (np.linalg.cholesky(self.theta_covariance) @ noise)[..., 0]
 
-    def stan_data(self) -> dict[str, Floats]:
+    def stan_data(self) -> Data:
         """What the programs' whitening takes. Subjects vary fastest in `shift` and `coupling`."""
         return {
             "beta_centre": self.beta,
@@ -85,7 +85,7 @@ class Pilot:
 
 
 def subject_likelihood(program: Program, held: Variables | None = None) -> Likelihood:
-    """For a program in pilot mode: its parameters are `pilot_theta`, any `held` ones, and `probe`."""
+    """For a program in pilot mode, with parameters `pilot_theta`, any `held` ones and `probe`."""
 
     def likelihood(theta: Floats) -> tuple[Floats, Floats]:
         fixed = {n: np.broadcast_to(x, (len(theta), *x.shape)) for n, x in (held or {}).items()}
@@ -118,8 +118,8 @@ def refit_pilot(likelihood: Likelihood, hierarchy: Hierarchy, beta: Floats, u: F
     """A pilot from rough posterior draws: each subject's regression of gradients on theta.
 
     It is the better one where a mode says little about the posterior around it, as where a
-    likelihood is flat on one side or has a second mode. What the regression leaves unexplained marks
-    a wall or a curved ridge, and adds curvature there.
+    likelihood is flat on one side or has a second mode. What the regression leaves unexplained
+    marks a wall or a curved ridge, and adds curvature there.
     """
     theta = (beta @ hierarchy.from_population.T)[:, None] + u @ hierarchy.from_subject.T
     gradient = likelihood(theta)[1]
@@ -149,7 +149,7 @@ def approximate(
     Where the likelihood falls off a cliff within that sd, the curvature is taken closer in.
     """
     n = centre.shape[1]
-    factor = np.linalg.cholesky(covariance)
+    factor = np.linalg.cholesky(covariance).astype(float)
     for _ in range(8):
         offsets = factor.transpose(2, 0, 1)
         value, gradient = likelihood(centre + np.concatenate([offsets, -offsets, 0 * offsets[:1]]))

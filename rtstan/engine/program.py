@@ -71,7 +71,7 @@ class Program:
     def generate(self) -> tuple[Variables, Floats]:
         """Run the generated quantities once: their values, and a row for each vector printed."""
         result = self.sample(fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=12)
-        (console,) = result.stdout_files or ()
+        (console,) = result.stdout_files or []
         with Path(console).open("rb") as lines:
             printed = [np.fromstring(line[1:-2], sep=",") for line in lines if line[:1] == b"["]
         return {name: x[0] for name, x in result.stan_variables().items()}, np.array(printed)

@@ -46,11 +46,11 @@ def compress(rt: Floats, cell: Ints, onset: Floats, width: float) -> tuple[Ints,
 
 
 def _gaussian_rules(x: Floats, weight: Floats, size: Ints) -> tuple[Floats, Floats]:
-    """The Gaussian rule of each run of `size` weighted points (Stieltjes, then Golub and Welsch)."""
+    """The Gaussian rule of each run of `size` weighted points, by Stieltjes and Golub-Welsch."""
     run = np.repeat(np.arange(len(size)), size)
 
     def total(values: Floats) -> Floats:
-        return np.bincount(run, weight * values, len(size))
+        return np.bincount(run, weight * values, len(size)).astype(float)
 
     mass = total(np.ones_like(x))
     centre = total(x) / mass

@@ -33,8 +33,8 @@ class Target:
     name_draws
         Turns the program's variables, with chain and draw axes in front, into the posterior.
     refit
-        Makes the same posterior, better whitened, from rough draws of the program's variables. It is
-        called if the whitened parameter `z` is far from standard normal in the first short chains.
+        Makes the same posterior, better whitened, from rough draws of the program's variables.
+        It is called if the whitened parameter `z` is far from standard normal in warm-up.
     acceptance
         The least target acceptance rate, for a posterior that often diverges at the usual one.
     """

@@ -96,7 +96,7 @@ class Model(ABC):
 
     @abstractmethod
     def bind(self, trials: Trials, **learned: Any) -> Structure:
-        """The model applied to these trials, given what an earlier stage has `learned` from them."""
+        """The model applied to these trials, given what an earlier stage has `learned`."""
 
     @abstractmethod
     def arguments(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ LONGEST_STEP = 0.5  # on the log scale
 
 @dataclass(frozen=True)
 class ItemPilot:
-    """Each item's approximate likelihood and posterior, and the covariance of the items' effects."""
+    """Each item's approximate likelihood and posterior, and the effects' prior covariance."""
 
     own: Quadratics
     w: Floats
@@ -78,7 +78,7 @@ def item_data(items: ItemPilot, parameters: RaceParameters) -> dict[str, Any]:
 
 
 def _traded(parameters: RaceParameters) -> tuple[list[int], Floats]:
-    """The coefficients whose columns item effects can make, and those effects: items x Q x columns."""
+    """The coefficients that item effects can mimic, and those effects: items x Q x columns."""
     design, n_items = parameters.design, parameters.hierarchy.n_items
     columns, directions = [], []
     for name, cells in design.cells(parameters.trials).items():

@@ -90,8 +90,9 @@ class Contaminants:
                 "choosing at random"
             )
         if self.mixture.slow:
+            location, scale = SLOW_LOGNORMAL
             time = {
-                "lognormal": f"log-normal(log {math.exp(SLOW_LOGNORMAL[0]):g} s, {SLOW_LOGNORMAL[1]})",
+                "lognormal": f"log-normal(log {math.exp(location):g} s, {scale})",
                 "uniform": "uniform up to the deadline, or else the subject's slowest RT",
                 "learned": "log-normal(a, b) in ms, with each subject's own a and b",
             }[self.mixture.slow]

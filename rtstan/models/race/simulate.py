@@ -122,7 +122,8 @@ class Simulator:
             limit[: len(contaminants.uniform_limit)] = contaminants.uniform_limit
             return rng.uniform(0, limit[subject]), response
         if mixture.slow == "learned":
-            return rng.lognormal(*draws["lapse"][draw, subject].T) / 1000, response
+            a, b = draws["lapse"][draw, subject].T
+            return rng.lognormal(a, b, len(trial)) / 1000, response
         if contaminants.learns_accuracy and self._trials.correct_response is not None:
             wrong = rng.logistic(size=len(trial)) > draws["beta"][draw, -1]
             offset = wrong * rng.integers(1, n, size=len(trial))
