@@ -68,8 +68,9 @@ def _with_studies(studies: list[str], level: float, fit: "Fit", options: "Option
         done["contamination_recovery"] = rtstan.contamination_recovery(fit, **settings)
     if "descriptive" in studies:
         split = done.get("holdout")
-        given = (split.fit, split.held_out) if split else (fit, None)
-        done["descriptive_comparison"] = rtstan.descriptive_comparison(*given, level)
+        seen, unseen = (split.fit, split.held_out) if split else (fit, None)
+        done["descriptive_comparison"] = rtstan.descriptive_comparison(seen, unseen, level)
     for name, study in done.items():
+        print(study, end="\n\n")
         fit = study.added_to(fit, name)
     return fit

@@ -89,7 +89,7 @@ def amplitudes(fit: Fit, subjects: Subjects = None, level: float = LEVEL) -> p9.
         p9.ggplot(data, p9.aes("subject", **BARS))
         + p9.geom_pointrange(color=BLUE, size=0.5, fatten=1.8)
         + p9.facet_wrap("period", nrow=1)
-        + p9.scale_y_continuous(limits=(0, None), breaks=few_breaks)
+        + p9.scale_y_continuous(limits=(0, data["upper"].max()), breaks=few_breaks)
         + p9.labs(x="Subject", y="Amplitude (log rate)")
     )
     return down_subjects(fit, plot, picked)
@@ -116,13 +116,13 @@ def phases(fit: Fit, subjects: Subjects = None, level: float = LEVEL) -> p9.ggpl
 def factor_effects(fit: Fit, subjects: Subjects = None, level: float = LEVEL) -> p9.ggplot:
     """Figure 8: each subject's effect of the factor on the log rate of each process."""
     design, picked = results.structure_of(fit).design, shown_subjects(fit, subjects)
+    data = only_subjects(results.factor_effects(fit, level), picked)
+    data["process"] += " process"
     plot = (
-        p9.ggplot(
-            only_subjects(results.factor_effects(fit, level), picked), p9.aes("subject", **BARS)
-        )
+        p9.ggplot(data, p9.aes("subject", **BARS))
         + p9.geom_hline(yintercept=0, color=GREY, linetype="dashed")
         + p9.geom_pointrange(color=BLUE, size=0.5, fatten=1.8)
-        + p9.facet_wrap("process", scales="free_x", labeller=lambda name: f"{name} process")
+        + p9.facet_wrap("process", scales="free_x")
         + p9.labs(
             x="Subject", y=f"Log rate at {design.factor} {', less that at '.join(design.levels)}"
         )
@@ -176,7 +176,7 @@ def figures(fit: Fit) -> list[Figure]:
             title,
             caption + subjects_note(fit) * (plot is not spline_basis),
             plot(fit),
-        )  # type: ignore[operator]
+        )
         for plot, title, caption in wanted
         if has_phase or plot is not phases
     ]

@@ -2,14 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from rtstan.checks.posterior import check_level
 from rtstan.checks.predictions import whole_number
-from rtstan.design import Dirichlet, Normal
+from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.design.bases import DEGREE
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
@@ -46,9 +46,10 @@ def prior_sensitivity(fit: Fit, level: float = LEVEL, **options: Any) -> Validat
     used = fit.structure.priors
     wide = {n: Normal(used[n].arguments[0], own.sd) for n, own in zip(LAPSE, DIFFUSE, strict=True)}
     shares = Dirichlet(*DIFFUSE_SHARES, *used[SHARES_PRIOR].arguments[3:])
+    changes: dict[str, Mapping[str, Prior]] = {"Prior 2": wide, "Prior 3": {SHARES_PRIOR: shares}}
     jobs = {
         name: (model.replace(priors={**model.priors, **priors}), fit.trials)
-        for name, priors in {"Prior 2": wide, "Prior 3": {SHARES_PRIOR: shares}}.items()
+        for name, priors in changes.items()
     }
     fits = {"Prior 1": fit} | fit_all(jobs, options_for(fit, options))
     table = stacked(
@@ -93,7 +94,7 @@ def knot_sensitivity(
 
     return Validation(
         description="Predictions of the fitted trials with each number of interior knots. "
-        "`unreliable` counts the trials whose share of the leave-one-out elpd is.",
+        "The elpd is leave-one-out, and `unreliable` counts the trials on which it is in doubt.",
         summary=stacked({n: overall(own) for n, own in fits.items()}, "knots"),
         table=stacked({n: scores(own.replicates(), level) for n, own in fits.items()}, "knots"),
         fits={f"{n} knots": own for n, own in fits.items()},

@@ -73,7 +73,7 @@ def _truth(
     numbers = np.arange(1, design.cycle + 1)
     nearness = np.log(DISTANCES / DISTANCES.max())[(numbers - 1 + start[:, None]) % len(DISTANCES)]
     footprint = rng.normal(0.04, 0.015, (n, 1)) * (nearness - nearness.mean())
-    waves = design.rate_rows(numbers, 0 * numbers)[0, :, design.harmonic]
+    waves = design.rate_rows(numbers.astype(float), 0 * numbers)[0, :, design.harmonic]
     harmonic = np.linalg.lstsq(waves, footprint.T)[0].T
 
     drift = rng.normal(0, 0.08, (n, 1, design.n_splines))

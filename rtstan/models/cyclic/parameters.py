@@ -108,9 +108,10 @@ class CyclicParameters:
     def draw_subjects(self, population: Draws, n: int, rng: np.random.Generator) -> Draws:
         """The variables of `OWN` for `n` new subjects."""
         size, kept = (len(population["mu"]), n), slice(2 * self.mixed)
+        mean, sd = self.lapse_prior.T
         return hierarchy.draw_subjects(self.design, population, n, rng) | {
             "share": rng.dirichlet(self.concentration, size)[..., 1:][..., kept],
-            "lapse": rng.lognormal(*self.lapse_prior.T, (*size, 2))[..., kept],
+            "lapse": rng.lognormal(mean, sd, (*size, 2))[..., kept],
         }
 
     def rate_coefficients(self, draws: Draws, subject: int | None) -> Floats:
@@ -158,7 +159,9 @@ class CyclicParameters:
         first = np.sort(np.unique(2 * (trial % design.cycle) + level, return_index=True)[1])
         picked = np.r_[first, np.unique(level, return_index=True)[1]]
         match = np.arange(len(picked)) < len(first)
-        rows = self._rows(subject, "nu", "no unit", match, np.where(match, trial[picked], None))
+        rows = self._rows(
+            subject, "nu", "no unit", match, np.where(match, trial[picked], np.array(None))
+        )
         factor = trials.predictors(design.factor)[design.factor].to_numpy(dtype=object)
         name = design.factor + "_data" * (design.factor in rows)
         correct, incorrect = self.log_rates(draws, subject, trial[picked], level[picked])

@@ -61,7 +61,7 @@ def prior_densities(fit: Fit) -> pd.DataFrame:
     curves += [stats.beta(own, sum(shapes) - own) for own in shapes[:3]]
     parts = []
     for name, curve in zip(["a", "b", "eta_f", "eta_g", "eta_h"], curves, strict=True):
-        value = np.linspace(*curve.ppf([0.001, 0.999]), CURVE_POINTS)
+        value = np.linspace(curve.ppf(0.001), curve.ppf(0.999), CURVE_POINTS)
         parts.append(pd.DataFrame({"parameter": name, "value": value, "density": curve.pdf(value)}))
     return pd.concat(parts, ignore_index=True)
 

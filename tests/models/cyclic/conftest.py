@@ -1,0 +1,32 @@
+import pytest
+
+import rtstan
+
+COLUMNS = {"subject": "subject", "rt": "rt", "response": "response", "correct_response": "side"}
+
+
+@pytest.fixture(scope="session")
+def read():
+    return lambda table, **more: rtstan.read_trials(table, **COLUMNS | more)
+
+
+@pytest.fixture(scope="session")
+def table():
+    """Simulated: four subjects, the last with fewer trials, and eight practice trials."""
+    full = rtstan.simulate_cyclic(subjects=4, trials=168, seed=1)
+    return full.query("subject < 4 or trial <= 136").reset_index(drop=True)
+
+
+@pytest.fixture(scope="session")
+def trials(table, read):
+    return read(table, keep="trial > 8")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return rtstan.CyclicRace("intensity", periods=[2, 4, 8], knots=1, position="position")
+
+
+@pytest.fixture(scope="session")
+def fit(model, trials):
+    return model.fit(trials, seed=1)

@@ -1,0 +1,126 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+import rtstan
+from rtstan.models.two_stage import elbow
+from rtstan.models.two_stage.elbow import best_segments, slow_weights
+from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors, lognormal_estimates
+
+
+def squares(x, y, weight, low, high):
+    """Eq. 3.8 for these knots, with a row of `y` for each replicate."""
+    terms = np.column_stack([x**0, x, (x - low).clip(0), (x - high).clip(0)])
+    terms, y = np.tile(terms * weight[:, None] ** 0.5, (len(y), 1)), (y * weight**0.5).ravel()
+    return ((y - terms @ np.linalg.lstsq(terms, y)[0]) ** 2).sum()
+
+
+@given(st.integers(0, 10_000), st.integers(8, 30), st.sampled_from([1, 25]), st.booleans())
+def test_search_finds_the_best_of_all_pairs(seed, n, grain, outlier):
+    rng = np.random.default_rng(seed)
+    x = np.sort(grain * (rng.lognormal(6, 0.5, n) // grain))
+    x[-1] += 100_000 * outlier
+    y, weight = np.sort(rng.lognormal(6, 0.3, (5, n))), rng.lognormal(0, 2, n)
+    found = best_segments(x, y.mean(axis=0), weight)
+    best = min(squares(x, y, weight, *pair) for pair in combinations(np.unique(x)[1:-1], 2))
+    assert squares(x, y, weight, *found.knots) == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.parametrize("pairs", [elbow.PAIRS_AT_ONCE, 1000])
+def test_exact_segments_are_recovered(monkeypatch, pairs):
+    monkeypatch.setattr(elbow, "PAIRS_AT_ONCE", pairs)
+    x = np.linspace(200, 1400, 601)
+    y = np.interp(x, [200, 500, 900, 1400], [200, 500, 700, 750])
+    found = best_segments(x, y, 1 / x)
+    assert found.knots == (500, 900)
+    np.testing.assert_allclose(found.slopes, [1, 0.5, 0.1])
+    np.testing.assert_allclose(found.fitted, y)
+
+
+@given(st.floats(100, 900), st.floats(50, 1000))
+def test_weights_solve_the_papers_two_equations(low, gap):
+    rt = np.linspace(50, 2000, 40)
+    d, d1, d2 = rt / rt.max(), low / rt.max(), (low + gap) / rt.max()
+    c1, log_c2 = np.linalg.solve([[d1, -1], [d2, -1]], np.log([0.05 / 0.95, 1]))
+    expected = np.exp(c1 * d) / (np.exp(log_c2) + np.exp(c1 * d))
+    np.testing.assert_allclose(slow_weights(rt, low, low + gap), expected, rtol=1e-8)
+
+
+def test_weighted_estimates_maximise_the_likelihood():
+    rng = np.random.default_rng(1)
+    rt, weight = rng.lognormal(6.5, 0.5, 200), rng.random(200)
+    best = optimize.minimize(
+        lambda p: -weight @ stats.lognorm.logpdf(rt, p[1], scale=np.exp(p[0])),
+        [6, 1],
+        bounds=[(1, 10), (0.1, 2)],
+    )
+    assert lognormal_estimates(rt, weight) == pytest.approx(best.x, abs=1e-4)
+
+
+def learned(*subjects, missing=0.0):
+    """The priors for these subjects' RTs, where the first stage predicts log-normal(6, 0.25) ms."""
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame(
+        [(j, rt) for j, own in enumerate(subjects) for rt in own], columns=["subject", "rt"]
+    )
+    trials = rtstan.read_trials(
+        rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", rt="rt"
+    )
+    trials = trials.with_outcomes(rows["rt"] / 1000, np.where(rows["rt"].isna(), -1, 0))
+    predicted = rng.lognormal(6, 0.25, (300, len(rows))) / 1000
+    return learn_lapse_priors(
+        trials, np.where(rng.random(predicted.shape) < missing, np.nan, predicted)
+    )
+
+
+def with_tail(stretch, n=400):
+    """RTs as predicted up to 550 ms, and `stretch` times as spread out beyond."""
+    rt = stats.lognorm.ppf((np.arange(n) + 0.5) / n, 0.25, scale=np.exp(6))
+    return np.where(rt < 550, rt, 550 + stretch * (rt - 550))
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_elbow_is_where_the_tail_starts(missing):
+    elbows = learned(with_tail(4), with_tail(8), missing=missing).tables["elbows"]
+    assert elbows["used"].all()
+    assert ((elbows[["knot_1_ms", "knot_2_ms"]] - 550).abs().min(axis=1) < 15).all()
+    np.testing.assert_allclose(elbows["slope_3"], [1 / 4, 1 / 8], rtol=0.25)
+
+
+def test_a_subject_with_no_elbow_is_left_out():
+    three = learned(with_tail(4), with_tail(8), with_tail(0.3))
+    assert three.tables["elbows"]["used"].tolist() == [True, True, False]
+    assert three.log_a.mean == pytest.approx(np.log(three.tables["elbows"]["a_hat"][:2]).mean())
+
+
+def test_where_nobody_has_an_elbow_the_slowest_rts_are_used():
+    subjects = with_tail(0.3), with_tail(0.5)
+    elbows = learned(*subjects).tables["elbows"]
+    assert elbows["used"].all() and not elbows["elbow"].any()
+    assert elbows[["q1", "q2"]].to_numpy().tolist() == [[320, 380]] * 2
+
+
+def test_tied_knots_give_a_step():
+    result = learned([300] * 50 + [500] * 48 + [900] * 2)
+    weights = result.tables["weights"].groupby("rt_ms")["weight"].mean()
+    assert weights.tolist() == [0, 0.5, 1]
+    expected = np.average(np.log([500, 900]), weights=[24, 2])
+    assert np.exp(result.log_a.mean) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_one_estimate_takes_the_spreads_of_prior_2(copies):
+    result = learned(*[[300] * 50 + [500] * 48 + [900] * 2] * copies)
+    assert (result.log_a.sd, result.log_b.sd) == (0.15, 0.6)
+    assert np.exp(result.log_b.mean) == pytest.approx(result.tables["elbows"]["b_hat"].iloc[0])
+
+
+def test_with_no_estimates_prior_2_stands_in():
+    result = learned([400] * 20, [np.nan] * 20)
+    assert (result.log_a, result.log_b) == DIFFUSE
+    assert not result.tables["elbows"]["used"].any()
