@@ -60,8 +60,11 @@ def on_natural_scale(fitted: Quantities, true: Quantities) -> Paired:
 def on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Paired) -> Paired:
     """The population-level variables, which both models must have, but for any in `natural`."""
     names = population_names(fit.posterior, fit.tables["diagnostics"])
+    paired = set(natural.quantities.rows["parameter"])
+    # Which shares a model has may depend on the outcomes, so the truth's may be others.
+    names = {variable: own for variable, own in names.items() if not paired.issuperset(own)}
     labels = pd.Index([name for own in names.values() for name in own])
-    new = ~labels.isin(natural.quantities.rows["parameter"])
+    new = ~labels.isin(paired)
     rows = pd.DataFrame({"subject": None, "parameter": labels[new], "unit": LINK})
     values, truth = (population_values(own, names)[:, new] for own in (draws, true))
     return Paired(Quantities(rows, values), truth[0])

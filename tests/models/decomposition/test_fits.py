@@ -146,6 +146,14 @@ def test_omissions_stay_in_the_fit(simulated):
     assert np.isfinite(fit.loo().elpd)
 
 
+def test_recovery_copes_with_omissions_that_the_design_lacks(simulated):
+    frame = simulated.query("subject == 'c' and rt < 700")[:100]
+    model = Decomposition("constant", priors={"log decision_mean": "normal(-0.9, 0.1)"})
+    study = rtstan.recover(model, rtstan.read_trials(frame, deadline=700), replications=2, seed=1)
+    truth = study.estimates.groupby("parameter")["truth"].count()
+    assert truth["sensorimotor_mean"] > 0 == truth["omission_share"]
+
+
 def test_new_subjects_come_from_the_population(exact_fit):
     predicted = exact_fit.predict(pd.DataFrame({"subject": ["b", "new"] * 200}), draws=200)
     medians = predicted.groupby(["subject", "draw"], observed=True)["rt"].median()
