@@ -7,10 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rtstan.checks.comparison import compare
+    from rtstan.checks.comparison import ComparisonWarning, compare
     from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
     from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
-    from rtstan.fit import Fit
+    from rtstan.fit import Fit, NotConvergedWarning
     from rtstan.loading import load
     from rtstan.models.cyclic.experiment import simulate_cyclic
     from rtstan.models.cyclic.model import CyclicRace
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from rtstan.trials import Trials, read_trials
 
 _HOMES = {
-    "checks.comparison": ["compare"],
+    "checks.comparison": ["ComparisonWarning", "compare"],
     "design": ["LKJ", "Dirichlet", "HalfNormal", "Normal"],
     "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
-    "fit": ["Fit"],
+    "fit": ["Fit", "NotConvergedWarning"],
     "loading": ["load"],
     "models.cyclic.experiment": ["simulate_cyclic"],
     "models.cyclic.model": ["CyclicRace"],
@@ -47,6 +47,7 @@ _HOMES = {
 
 __all__ = [
     "LKJ",
+    "ComparisonWarning",
     "CyclicRace",
     "Decomposition",
     "Dirichlet",
@@ -54,6 +55,7 @@ __all__ = [
     "HalfNormal",
     "InputError",
     "Normal",
+    "NotConvergedWarning",
     "Race",
     "RtstanError",
     "SamplingError",

@@ -24,6 +24,7 @@ from rtstan.checks.new_rows import comparable
 from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.structure import Draws, Outcomes, Structure
 from rtstan.trials import Trials
+from rtstan.trials.wording import count
 
 LEVEL = 0.9
 PRIOR_DRAWS = 1000
@@ -108,7 +109,7 @@ class Fit:
         return str(self)
 
     def __str__(self) -> str:
-        size = f"{len(self.trials):,} trials from {self.trials.n_subjects:,} subject(s)"
+        size = f"{len(self.trials):,} trials from {count(self.trials.n_subjects, 'subject')}"
         return "\n\n".join(
             [
                 self.verdict(),

@@ -15,11 +15,15 @@ settings.load_profile("rtstan")
 
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets, which the project does not redistribute."""
-    folder = os.environ.get("RTSTAN_DATA")
-    if not folder:
-        pytest.skip("RTSTAN_DATA is unset; docs/contributing.md says where the data come from")
-    return Path(folder)
+    """Finds a public data set, which the project does not redistribute, or skips the test."""
+
+    def find(name):
+        folder = os.environ.get("RTSTAN_DATA")
+        if not folder or not (Path(folder) / name).exists():
+            pytest.skip(f"{name} is not in RTSTAN_DATA; docs/contributing.md says where it is from")
+        return Path(folder) / name
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import xarray as xr
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
 from rtstan.structure import Draws, Quantities
+from rtstan.trials.wording import count
 
 # The data have barely moved an estimate that keeps this much of its prior's sd, and whose mean is
 # within this many prior sds of the prior's.
@@ -103,7 +104,7 @@ def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40
     correlations = marked.str.startswith("cor(")
     names = [
         *marked[~correlations],
-        *([f"{correlations.sum()} correlation(s)"] * bool(correlations.any())),
+        *([count(correlations.sum(), "correlation")] * bool(correlations.any())),
     ]
     if names:
         lines.append(f"\nBarely moved from the prior by the data: {'; '.join(names)}.")

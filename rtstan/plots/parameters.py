@@ -55,7 +55,10 @@ def estimates(
     else:
         own["place"] = own.groupby("panel", observed=True)["mean"].rank(method="first")
         axis = p9.scale_y_continuous(breaks=[], minor_breaks=[])
+    ends = data.groupby("parameter").agg({"lower": "min", "upper": "max"}).stack().rename("mean")
+    ends = data[["panel", "parameter"]].drop_duplicates().merge(ends.reset_index(level=0))
     plot = p9.ggplot(own, p9.aes("mean", "place"))
+    plot += p9.geom_blank(p9.aes("mean"), ends, inherit_aes=False)  # one axis for each parameter
     if len(population):
         band = p9.aes(xmin="lower", xmax="upper", ymin=-np.inf, ymax=np.inf)
         plot += p9.geom_rect(band, population, inherit_aes=False, fill=ORANGE, alpha=0.15)

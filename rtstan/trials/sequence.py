@@ -31,7 +31,7 @@ def number_trials(rows: Rows) -> None:
 
 
 def check_sequences(rows: Rows) -> None:
-    """Refuse repeated trial numbers and repeated files; note signs of pooled subjects."""
+    """Refuse repeated trial numbers, repeated files and pooled subjects."""
     found = rows.found
     repeated = found.duplicated([*_sequence(rows), "trial"])
     if repeated.any():
@@ -49,7 +49,7 @@ def check_sequences(rows: Rows) -> None:
     if idle := sorted(set(range(len(rows.raw.names))) - set(files.unique())):
         rows.notes.append(f"No trial was kept from {some(rows.raw.names[i] for i in idle)}.")
     if not rows.has("subject"):
-        _note_undeclared_subjects(rows, files)
+        _refuse_undeclared_subjects(rows, files)
     elif not rows.has("session"):
         n_files = files.groupby(found["subject"]).nunique()
         if (n_files > 1).any():
@@ -94,11 +94,18 @@ def _refuse_copies(rows: Rows, files: pd.Series) -> None:
             )
 
 
-def _note_undeclared_subjects(rows: Rows, files: pd.Series) -> None:
+def _refuse_undeclared_subjects(rows: Rows, files: pd.Series) -> None:
+    """Pooling people gives a wrong fit. A bare `id` may be an item's, so that gets only a note."""
     for name in rows.table.columns[rows.table.columns.str.fullmatch(_SUBJECT_NAMES)]:
         most = rows.table[name].groupby(files).nunique().max()
         if 1 < most <= len(rows) / 2:
-            rows.notes.append(
-                f"Each file was read as ONE subject, although {name!r} takes {most:,} values in "
-                f"one file. If that column names the subjects, give {option('subject', name)}."
+            advice = (
+                f"{name!r} takes {most:,} values in one file. If that column names the subjects, "
+                f"give {option('subject', name)}."
             )
+            if name.casefold() != "id":
+                raise InputError(
+                    f"Without {option('subject')} each file is one subject, but {advice} If it "
+                    "does not, rename it."
+                )
+            rows.notes.append(f"Each file was read as ONE subject, although {advice}")

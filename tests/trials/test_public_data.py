@@ -56,7 +56,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_each_data_set_is_read_by_one_call(name, public_data):
     arguments, *expected = CASES[name]
-    path = public_data / name
+    path = public_data(name)
     trials = read_trials(path, **arguments)
     assert [trials.n_subjects, len(trials), trials.unit] == expected
     plain = pd.concat(map(pd.read_csv, path.glob("*.csv") if path.is_dir() else [path]))
@@ -69,7 +69,7 @@ def test_each_data_set_is_read_by_one_call(name, public_data):
 
 def test_go_trials_of_a_stop_signal_task(public_data):
     trials = read_trials(
-        public_data / "snoek2021_stop_signal.csv",
+        public_data("snoek2021_stop_signal.csv"),
         subject="participant_id",
         rt="response_time",
         response="response_hand",
@@ -86,4 +86,4 @@ def test_go_trials_of_a_stop_signal_task(public_data):
 
 def test_a_stimulus_is_not_taken_for_the_right_response(public_data):
     with pytest.raises(InputError, match="Nobody chose"):
-        read_trials(public_data / "rouder2005_digits.csv", **choice("sub", "resp", "stim", **DROP))
+        read_trials(public_data("rouder2005_digits.csv"), **choice("sub", "resp", "stim", **DROP))

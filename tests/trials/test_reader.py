@@ -238,3 +238,12 @@ def test_every_row_is_usable_or_accounted_for(table, read, damage, options):
     assert trials.response.max() < len(trials.accumulators)
     assert trials.deadline is not None or trials.response.min() >= 0
     assert trials.correct_response is None or trials.correct_response.min() >= 0
+
+
+def test_several_subjects_are_not_pooled_because_their_column_went_unnamed():
+    table = pd.DataFrame({"Participant": [1, 2] * 10, "rt": np.linspace(0.3, 0.9, 20)})
+    with pytest.raises(InputError, match="--subject Participant"):
+        read_trials(table)
+    items = read_trials(table.rename(columns={"Participant": "id"}))
+    assert items.n_subjects == 1
+    assert any("'id' takes 2 values" in note for note in items.notes)

@@ -22,6 +22,7 @@ from rtstan.models.race.simulate import Simulator
 from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
+from rtstan.trials.wording import count
 
 ONE_STAGE = MIXTURES | {"fast": FAST_ONLY}
 
@@ -97,7 +98,7 @@ class RaceStructure(Structure):
         priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
         return "\n\n".join(
             [
-                f"A race of {len(accumulators)} Wald accumulator(s): {', '.join(accumulators)}",
+                f"A race of {count(len(accumulators), 'Wald accumulator')}: {', '.join(accumulators)}",
                 self.parameters.design.describe(),
                 self.parameters.contaminants.describe(),
                 "\n".join(["Priors (log scale, with time in seconds)", *priors]),

@@ -250,7 +250,7 @@ def test_the_noise_stops_at_its_floor():
 
 @pytest.mark.parametrize("family", SENSORIMOTOR)
 def test_runs_on_raw_response_times(public_data, family):
-    trials = pd.read_csv(public_data / "rouder2005_digits.csv").query("0 < rt <= 5000")
+    trials = pd.read_csv(public_data("rouder2005_digits.csv")).query("0 < rt <= 5000")
     fit = fit_variational(trials.rt, pd.factorize(trials["sub"])[0], 5000, family, iterations=50)
     assert all(np.isfinite(values).all() for values in vars(fit).values())
     assert (np.diff(fit.free_energy, axis=0) < 0).all()
