@@ -51,7 +51,7 @@ def families(fit: Fit) -> p9.ggplot:
     named = len(subjects) <= MOST_NAMED
     plot = (
         p9.ggplot(data, p9.aes("place", "value", color="family"))
-        + p9.geom_point(size=2 if named else 1.3, stroke=0)
+        + p9.geom_point(size=2.2 if named else 1.8, stroke=0)
         + p9.facet_wrap("panel", ncol=1, scales="free_y")
         + coloured(names)
         + p9.labs(x="Subject" if named else "Subject, in the order of the data", y="")
@@ -102,7 +102,7 @@ def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         for subject, family, mean, sd in table[columns].itertuples(index=False)
     )
     data["family"] = pd.Categorical(data["family"], names)
-    facets, height = _panels(picked, "free_x")
+    facets, height = _panels(picked, "fixed")
     plot = (
         p9.ggplot(only_subjects(data, picked), p9.aes("time", "density", color="family"))
         + p9.geom_path(size=0.7)

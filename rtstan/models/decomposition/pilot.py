@@ -1,14 +1,12 @@
 """Rough values for the exact decomposition, and the whitened posterior that they give."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
 from rtstan.arrays import Floats
 from rtstan.engine.options import Options
-from rtstan.engine.pilot import Hierarchy, Pilot, Quadratics, run_pilot, subject_likelihood
+from rtstan.engine.pilot import Hierarchy, Pilot, refit_pilot, run_pilot, subject_likelihood
 from rtstan.engine.program import open_program
 from rtstan.engine.sampling import Target, explore
 from rtstan.engine.workers import Workers
@@ -44,15 +42,8 @@ def find_pilot(
         first = run_pilot(likelihood, hierarchy, start)
         short = Options(chains=2, progress=options.progress)
         draws = explore(whitened(parameters, first, rows), short, workers, rng)
-        theta = parameters.theta(draws)
-        average = _average_quadratics(theta, likelihood(theta)[1])
-
-    def quadratic(x: Floats) -> tuple[Floats, Floats]:
-        pull = np.matvec(average.curvature, x)
-        return np.vecdot(average.shift - pull / 2, x), average.shift - pull
-
-    second = run_pilot(quadratic, hierarchy, theta.mean(axis=0))
-    return dataclasses.replace(second, beta=draws["beta"].mean(axis=0)), theta
+        second = refit_pilot(likelihood, hierarchy, draws["beta"], draws["u"])
+    return second, parameters.theta(draws)
 
 
 def whitened(parameters: Parameters, pilot: Pilot, rows: Likelihood) -> Target:
@@ -83,19 +74,6 @@ def bins(parameters: Parameters, theta: Floats, width: float) -> Bins:
     if parameters.family == "exponential":  # whose own mode is at zero
         sensorimotor, sd = sensorimotor / 2, sd / 6
     return Bins(mode + sensorimotor, 1.5 * np.hypot(mode - foot, 3 * sd), width)
-
-
-def _average_quadratics(theta: Floats, gradient: Floats) -> Quadratics:
-    """Each subject's regression of gradients on draws, with any negative curvature set to zero."""
-    centre = theta.mean(axis=0)
-    away = (theta - centre).transpose(1, 0, 2) / np.sqrt(len(theta))
-    factor = np.linalg.cholesky(away.mT @ away + 1e-12 * np.eye(theta.shape[2]))
-    moment = away.mT @ gradient.transpose(1, 0, 2) / np.sqrt(len(theta))
-    slope = np.linalg.solve(factor, moment) @ factor
-    values, vectors = np.linalg.eigh(-(slope + slope.mT) / 2)
-    root = np.linalg.solve(factor.mT, vectors * np.sqrt(values.clip(0))[:, None])
-    curvature = root @ root.mT
-    return Quadratics(curvature, gradient.mean(axis=0) + np.matvec(curvature, centre))
 
 
 def _hierarchy(parameters: Parameters, start: Floats) -> Hierarchy:
