@@ -60,7 +60,7 @@ def elbows(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.geom_point(color=BLUE, size=0.9, stroke=0, alpha=0.7)
         + p9.geom_line(p9.aes(y="fitted_ms"), color=INK, size=0.4, na_rm=True)
         + p9.geom_point(data=knots, color=ORANGE, shape="*", size=3.5, stroke=0)
-        + p9.scale_x_continuous(breaks=few_breaks)
+        + p9.scale_x_continuous(breaks=lambda limits: _at_most_two(few_breaks(limits)))
         + p9.scale_y_continuous(breaks=few_breaks)
         + p9.labs(x="Observed quantile (ms)", y="Quantile predicted by the first stage (ms)")
     )
@@ -107,11 +107,13 @@ def subject_qq(fit: Fit, subjects: Subjects = None, level: float = QQ_LEVEL) -> 
         p9.ggplot(only_subjects(table, picked), p9.aes("observed_ms"))
         + p9.geom_abline(color=GREY, linetype="dashed")
         + p9.geom_linerange(p9.aes(ymin="lower_ms", ymax="upper_ms"), color=BLUE, size=0.6)
-        + p9.scale_x_log10(breaks=_sparse_log_breaks, labels=plain_numbers)
+        + p9.scale_x_log10(
+            breaks=lambda limits: _at_most_two(log_breaks(limits)), labels=plain_numbers
+        )
         + p9.scale_y_log10(breaks=log_breaks, labels=plain_numbers)
         + p9.labs(x="Observed quantile (ms)", y="Predicted quantile (ms)")
     )
-    return by_subject(fit, plot, picked)
+    return by_subject(fit, plot, picked, "free")
 
 
 def prior_sensitivity(study: "Validation", subjects: Subjects = None) -> p9.ggplot:
@@ -211,9 +213,9 @@ def _sensitivity(fit: Fit, table: pd.DataFrame, subjects: Subjects) -> p9.ggplot
     return down_subjects(fit, plot, picked, row=0.25)
 
 
-def _sparse_log_breaks(limits: tuple[float, float]) -> list[float]:
-    breaks = log_breaks(limits)
-    return breaks[:: 1 + (len(breaks) > 3)]
+def _at_most_two(breaks: list[float]) -> list[float]:
+    """Times are too long for a small panel to hold more labels side by side."""
+    return breaks if len(breaks) < 3 else breaks[(len(breaks) - 3) // 2 :][:3:2]
 
 
 def _with_symbols(table: pd.DataFrame) -> pd.DataFrame:
