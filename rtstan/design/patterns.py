@@ -1,6 +1,6 @@
 """The distinct combinations of predictor values that the trials' accumulators take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,13 +40,18 @@ def is_of_accumulator(variable: str) -> bool:
     return variable in ("match", "accumulator") or matched_column(variable) is not None
 
 
+def columns_behind(variables: Iterable[str]) -> list[str]:
+    """The data's columns that variables read. `match` and `accumulator` are never the data's."""
+    names = list(variables)
+    plain = [name for name in names if not is_of_accumulator(name)]
+    return list(dict.fromkeys([*plain, *filter(None, map(matched_column, names))]))
+
+
 def find_patterns(variables: Sequence[str], trials: Trials) -> Patterns:
     special = [name for name in variables if is_of_accumulator(name)]
     for name in special:
         _check_available(name, trials)
-    read = [matched_column(name) or name for name in variables if name not in special]
-    read += filter(None, map(matched_column, special))
-    table = read_columns(list(dict.fromkeys(read)), trials)
+    table = read_columns(columns_behind(variables), trials)
     keys = [table[name] for name in table]
     if "match" in special:
         keys.append(trials.correct_response)

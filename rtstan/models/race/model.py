@@ -9,6 +9,7 @@ import numpy as np
 
 from rtstan.arrays import Floats
 from rtstan.design import Prior
+from rtstan.design.patterns import columns_behind
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.errors import InputError
@@ -83,7 +84,7 @@ class RaceStructure(Structure):
         self.parameters = RaceParameters(formulas, mixture, model.priors, trials)
         self.priors = self.parameters.priors
         used = (name for names in self.parameters.design.predictors.values() for name in names)
-        self.conditions = tuple(name for name in dict.fromkeys(used) if name in trials.names)
+        self.conditions = tuple(columns_behind(used))
         self.models_response = trials.kind != "simple"
 
     @cached_property

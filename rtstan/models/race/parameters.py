@@ -156,5 +156,6 @@ class RaceParameters:
         unit = {"rate": "evidence/s", "threshold": "evidence"}.get(parameter, self.trials.unit)
         scale = self.trials.per_second if parameter == "nondecision" else 1
         labels = pd.Series([*self.trials.subjects, None]).iloc[rows["subject"]].to_numpy()
+        rows = rows.rename(columns={name: f"{name}_data" for name in ("parameter", "unit")})
         rows = rows.astype(object).assign(subject=labels, parameter=parameter, unit=unit)
         return Quantities(rows, scale * np.exp(values))

@@ -101,7 +101,9 @@ class Simulator:
             own = odd[kind == k]
             rt[own], response[own] = self._contaminant(name, draws, draw[own], trial[own], rng)
 
-        silent: Bools = response == (-1 if trials.nogo is None else trials.nogo)
+        silent: Bools = np.isinf(rt)  # never started, even if these trials have no deadline
+        if trials.nogo is not None:
+            silent |= response == trials.nogo
         if trials.deadline is not None:
             silent |= rt > trials.deadline[trial]
         rt[silent], response[silent] = np.nan, -1
