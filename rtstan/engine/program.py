@@ -19,6 +19,9 @@ from rtstan.errors import SamplingError
 Data = Mapping[str, Any]
 Variables = dict[str, Floats]
 
+SHOWN_LINES = 3  # of Stan's own, when it fails
+LONGEST_LINE = 300
+
 # rtstan reports failures and diagnostics itself; with a handler, cmdstanpy adds none of its own.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
@@ -108,8 +111,13 @@ def open_program(name: str, data: Data | bytes, tag: str = "") -> Iterator[Progr
     except (RuntimeError, ValueError) as error:
         if type(error) not in (RuntimeError, ValueError):  # cmdstanpy raises exactly these
             raise
-        detail = str(error).partition("Command and output files")[0].strip()
         raise SamplingError(
             f"The Stan program {name!r} stopped before it had finished: it may have been killed, "
-            f"or run out of memory or disk space. Run again to resume. {detail}"
+            f"or run out of memory or disk space. Run again to resume. {_last_words(error)}"
         ) from error
+
+
+def _last_words(error: Exception) -> str:
+    """The end of cmdstanpy's message, which has a line for every proposal that Stan rejected."""
+    lines = str(error).partition("Command and output files")[0].strip().splitlines()
+    return "\n".join(line.strip()[:LONGEST_LINE] for line in lines[-SHOWN_LINES:])
