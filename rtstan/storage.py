@@ -28,14 +28,18 @@ class Contents:
 
 
 def write(contents: Contents, path: str | PathLike[str]) -> None:
-    """Replace `path` whole or not at all."""
     tree = _tree(contents)
     tree.attrs["rtstan_format"] = FORMAT
+    # Through memory, because HDF5 does not recover from a full disk.
+    write_whole(tree.to_netcdf(engine="h5netcdf"), path)
+
+
+def write_whole(data: bytes | memoryview, path: str | PathLike[str]) -> None:
+    """Replace `path` whole or not at all."""
     path = Path(path)
     part = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        # Through memory, because HDF5 does not recover from a full disk.
-        part.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+        part.write_bytes(data)
         part.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

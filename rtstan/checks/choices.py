@@ -16,8 +16,7 @@ def compare_shares(replicates: Replicates, groups: Groups) -> tuple[Compared, Fl
 
     A trial is scored if it has a response. In go/no-go all are, since withholding is a response.
     """
-    if not replicates.models_response:
-        raise InputError("This fit is of RTs alone, so it predicts neither response nor accuracy.")
+    _require_response(replicates)
 
     def counts(batch: Batch) -> Array:
         outcomes = range(len(replicates.outcomes))
@@ -94,11 +93,15 @@ def conditional_accuracy(replicates: Replicates, groups: Groups, level: float) -
     return table
 
 
+def _require_response(replicates: Replicates) -> None:
+    if not replicates.models_response:
+        raise InputError("This fit is of RTs alone, so it predicts neither response nor accuracy.")
+
+
 def _require_accuracy(replicates: Replicates) -> None:
-    if replicates.models_response and not replicates.has_accuracy:
+    _require_response(replicates)
+    if not replicates.has_accuracy:
         raise InputError(
             "No response is right in these trials, so there is no accuracy. "
             "`shares` compares how often each response was given."
         )
-    if not replicates.models_response:
-        raise InputError("This fit is of RTs alone, so it predicts neither response nor accuracy.")

@@ -1,22 +1,20 @@
 """The report as HTML. Everything that comes from the data is escaped, and nothing is fetched."""
 
 import base64
-import uuid
 import warnings
 from importlib import resources
 from os import PathLike
-from pathlib import Path
 
 import jinja2
 import pandas as pd
 
 from rtstan.checks.groups import By, Groups
 from rtstan.checks.posterior import check_level, percent
-from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit, NotConvergedWarning
 from rtstan.report.cells import cells
 from rtstan.report.contents import Contents, gather
 from rtstan.report.methods import methods
+from rtstan.storage import write_whole
 from rtstan.trials import overview
 
 
@@ -24,18 +22,9 @@ def write_report(fit: Fit, path: str | PathLike[str], level: float = LEVEL, by: 
     """Write the report to one HTML file. `by` groups the checks, in place of the conditions."""
     check_level(level)
     Groups.of(fit.trials, by)  # which refuses a bad column
-    path = Path(path)
-    part = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
         page = render(fit, gather(fit, level, by), level)
-    try:
-        part.write_text(page, encoding="utf-8")
-        part.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        if part.exists():
-            part.unlink()
+    write_whole(page.encode(), path)
 
 
 def render(fit: Fit, contents: Contents, level: float) -> str:
