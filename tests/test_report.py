@@ -97,6 +97,12 @@ def test_a_fit_that_cannot_predict_still_has_a_report(small_fit, tmp_path, no_fi
     assert "No predictive checks were made. It has no" in page(tmp_path / "r.html").get_text()
 
 
+def test_the_methods_claim_no_lapses_where_there_are_only_guesses(small_fit):
+    fit = dataclasses.replace(small_fit, model=small_fit.model.replace(contaminants="fast"))
+    assert "Fast guesses were" in methods(fit).paragraph
+    assert "lapses" not in methods(fit).paragraph
+
+
 def test_the_methods_say_what_this_fit_did(small_fit):
     model = rtstan.Race(threshold="emphasis", priors={"rate: match": "normal(1, 0.5)"})
     trials = dataclasses.replace(small_fit.trials, truncated=(0.2, np.inf))

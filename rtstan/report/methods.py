@@ -140,6 +140,8 @@ def _contaminants(fit: Fit) -> str:
         return "The model had no contaminant component."
     if kind == "uniform":
         return f"Contaminants were a uniform mixture component, {shares}."
+    if kind == "fast":
+        return f"Fast guesses were a log-normal mixture component, {shares}."
     text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
     if fit.stages:
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
