@@ -86,7 +86,7 @@ def _unobserved(trials: Trials) -> Iterator[str]:
     """How a race allows for RTs that were not seen."""
     if trials.truncated:
         yield "The likelihood was renormalised for the removed RTs."
-    if trials.deadline is not None:
+    if trials.deadline is not None and trials.keeps_omissions:
         ends = (_time(trials, x) for x in (trials.deadline.min(), trials.deadline.max()))
         span = " to ".join(dict.fromkeys(ends))
         n = int((trials.response < 0).sum())
@@ -113,7 +113,7 @@ def _race(fit: Fit) -> Iterator[str]:
         yield "Group-level effects were normal on the log scale."
     yield _contaminants(fit)
     yield from _unobserved(trials)
-    if trials.deadline is not None:
+    if trials.keeps_omissions:
         yield "Each participant also had a share of trials on which no accumulator started."
     yield _priors(arguments)
 

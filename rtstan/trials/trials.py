@@ -114,6 +114,11 @@ class Trials:
         return silent if self.correct is None else silent & ~self.correct
 
     @property
+    def keeps_omissions(self) -> bool:
+        """Whether a trial with no response can be in the data. An upper bound trims those too."""
+        return self.deadline is not None and not (self.truncated and self.truncated[1] < np.inf)
+
+    @property
     def names(self) -> tuple[str, ...]:
         """Every name that `predictors` knows."""
         declared = ["subject", "trial"] + ([] if self.session is None else ["session"])

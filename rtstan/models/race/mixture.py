@@ -49,12 +49,12 @@ MIXTURES: dict[str | None, Mixture] = {
 
 
 class Contaminants:
-    """A mixture as it applies to one set of trials. A deadline adds trials that never start."""
+    """A mixture as it applies to one set of trials. Omissions add trials that never start."""
 
     def __init__(self, mixture: Mixture, trials: Trials) -> None:
         self.mixture = mixture
-        present = (mixture.fast, mixture.slow, trials.deadline)
-        self.shares = [name for name, part in zip(SHARES, present, strict=True) if part is not None]
+        present = (mixture.fast, mixture.slow, trials.keeps_omissions)
+        self.shares = [name for name, part in zip(SHARES, present, strict=True) if part]
         self.learns_accuracy = mixture.slow == "lognormal" and trials.correct_response is not None
         self.learns_lapses = mixture.slow == "learned"
         # A uniform lapse ends by the subject's last deadline, or else by their slowest RT.

@@ -104,13 +104,11 @@ def _distinct_silences(
 
 
 def _edges(truncated: tuple[float, float] | None, deadline: Floats) -> Floats:
-    """The times of each window's start and, where they matter, of its end and the deadline."""
+    """The times of each window's start and, if an upper bound trimmed the omissions, its end."""
     lower, upper = truncated or (0.0, np.inf)
     edges = [np.full(len(deadline), lower)]
-    if (upper < deadline).any():
+    if upper < np.inf:
         edges.append(np.minimum(upper, deadline))
-        if np.isfinite(deadline).all():
-            edges.append(deadline)
     return np.array(edges)
 
 

@@ -66,17 +66,21 @@ class Simulator:
         shape = len(values), len(self._trials)
         draw, trial = np.indices(shape).reshape(2, -1)
         rt, response = self._once(values, draws, draw, trial, rng)
-        lower, upper = self._trials.truncated or (0, np.inf)
-        left = np.flatnonzero((rt < lower) | (rt > upper))
+        left = np.flatnonzero(self._is_trimmed(rt))
         for _ in range(MOST_REDRAWS):
             if not len(left):
                 return rt.reshape(shape), response.reshape(shape)
             rt[left], response[left] = self._once(values, draws, draw[left], trial[left], rng)
-            left = left[(rt[left] < lower) | (rt[left] > upper)]
+            left = left[self._is_trimmed(rt[left])]
         raise InputError(
             "Some of these parameter values almost never give an RT inside the truncation bounds, "
             "so trials cannot be simulated from them. If they come from the prior, narrow it."
         )
+
+    def _is_trimmed(self, rt: Floats) -> Bools:
+        """An omission is slower than any bound."""
+        lower, upper = self._trials.truncated or (0, np.inf)
+        return (rt < lower) | (np.where(np.isnan(rt), np.inf, rt) > upper)
 
     def _once(
         self, values: Floats, draws: Draws, draw: Ints, trial: Ints, rng: np.random.Generator

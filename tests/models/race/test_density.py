@@ -31,6 +31,8 @@ CASES = {
     "truncated": {"truncated": (0.3, 0.8)},
     "truncated below": {"truncated": (0.35, np.inf)},
     "truncated, deadline": {"truncated": (0.3, 0.6), "deadline": 0.75},
+    "truncated past the deadline": {"truncated": (0.3, 2), "deadline": 0.6},
+    "truncated below, deadline": {"truncated": (0.35, np.inf), "deadline": 0.6},
     "go trial": {"deadline": 0.7, "nogo": 1},
     "no-go trial": {"deadline": 3.0, "nogo": 0},
     "no-go, three, truncated": {"n": 3, "deadline": 0.7, "nogo": 0, "truncated": (0.3, np.inf)},
@@ -58,7 +60,8 @@ def outcome_probabilities(bare_trials, mixture=MIXTURES["default"], values=(), *
     nodes, weights = np.polynomial.legendre.leggauss(10)
     half = np.diff(edges)[:, None] / 2
     rt = (edges[:-1, None] + half * (nodes + 1)).ravel()
-    n, silent = design.get("n", 2), "deadline" in design
+    n = design.get("n", 2)
+    silent = "deadline" in design and upper == np.inf  # as in the reader, which refuses the others
     seen = [k for k in range(n) if k != design.get("nogo")]
     response = np.r_[np.repeat(seen, len(rt)), [-1] * silent].astype(int)
     trials = bare_trials(np.r_[np.tile(rt, len(seen)), [np.nan] * silent], response, **design)
