@@ -8,11 +8,12 @@ only to change variables (stan/functions/whitening.stan): a poor pilot costs spe
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rtstan.arrays import Floats
-from rtstan.engine.program import Data, Program, Variables
+from rtstan.engine.program import Program, Variables
 
 MOST_PASSES = 40
 RIDGE = 0.1  # the least curvature of a coefficient that has no Gaussian prior
@@ -73,7 +74,7 @@ class Pilot:
         noise = rng.standard_normal((n, *self.theta.shape, 1))
         return self.theta + (np.linalg.cholesky(self.theta_covariance) @ noise)[..., 0]
 
-    def stan_data(self) -> Data:
+    def stan_data(self) -> dict[str, Any]:
         """What the programs' whitening takes. Subjects vary fastest in `shift` and `coupling`."""
         return {
             "beta_centre": self.beta,

@@ -96,10 +96,11 @@ class RaceStructure(Structure):
 
     def describe(self) -> str:
         accumulators = self.trials.accumulators
+        size = count(len(accumulators), "Wald accumulator")
         priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
         return "\n\n".join(
             [
-                f"A race of {count(len(accumulators), 'Wald accumulator')}: {', '.join(accumulators)}",
+                f"A race of {size}: {', '.join(accumulators)}",
                 self.parameters.design.describe(),
                 self.parameters.contaminants.describe(),
                 "\n".join(["Priors (log scale, with time in seconds)", *priors]),
