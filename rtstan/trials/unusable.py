@@ -53,6 +53,11 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
         raise InputError("\n".join([head, *lines, last + _keep_hint(rows, unusable)]))
     before = set(rows.found["subject"].dropna().unique())
     rows.set_aside(unusable, reasons)
+    if late := (reasons == LATE).sum():
+        rows.notes.append(
+            f"Leaving out {count(late, 'RT')} past the deadline trims the slow tail, which biases "
+            "a race model. To count them as omissions, make those RTs blank."
+        )
     if lost := before - set(rows.found["subject"].unique()):
         rows.notes.append(f"No usable trial was left for subject {some(natural_order(lost))}.")
 

@@ -111,6 +111,12 @@ def test_go_nogo_must_be_declared(arguments, go_nogo, read):
         read(go_nogo, **arguments)
 
 
+def test_dropping_late_rts_is_noted_as_a_bias(table, read):
+    table.loc[MISSED, "rt"] = 2.5
+    trials = read(table, deadline=2, drop_unusable=True)
+    assert any("2 RTs past the deadline" in note for note in trials.notes)
+
+
 def test_keep_may_trim_where_truncated_says_the_same(table, read):
     trials = read(table, keep="0.5 < rt and 1.2 >= rt", truncated=(0.5, 1.2))
     assert trials.rt.tolist() == table.query("0.5 < rt <= 1.2")["rt"].tolist()
