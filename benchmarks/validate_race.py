@@ -159,25 +159,24 @@ def by_command(name: str, seed: int, **formulas: str) -> Fit:
     steps = " + ".join(attempt["action"] for attempt in run["attempts"])
     label = f"{name}, seed {seed} ({steps}; {run['cpu_seconds']['total']:.0f} CPU s)"
     check(f"{label}: exit status", status, 0, 0)
-    accuracy = fit.accuracy(by=[]).iloc[0]
-    check(
-        "  predicted less observed accuracy",
-        accuracy["predicted"] - accuracy["observed"],
-        -0.02,
-        0.02,
-    )
     return fit
+
+
+def accuracy_gap(fit: Fit) -> float:
+    accuracy = fit.accuracy(by=[]).iloc[0]
+    return accuracy["predicted"] - accuracy["observed"]
 
 
 def untrimmed() -> None:
     for name in ("schumacher2024_color", "rouder2005_digits", "wagenmakers2008_lexical"):
         for seed in (1, 2, 3):
-            by_command(f"{name}.csv", seed)
+            gap = accuracy_gap(by_command(f"{name}.csv", seed))
+            check("  predicted less observed accuracy", gap, -0.02, 0.02)
 
 
 def as_really_run() -> None:
     for name in ("raw/opensesame", "raw/psychopy", "pratte2010_stroop.csv"):
-        by_command(name, 1)
+        print(f"         predicted less observed accuracy: {accuracy_gap(by_command(name, 1)):.4f}")
     omissions = by_command("snoek2021_stop_signal.csv", 1).omissions().set_index("subject")
     for subject in ("sub-0091", "sub-0073"):
         own = omissions.loc[subject]

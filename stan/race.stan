@@ -35,7 +35,7 @@ data {
   array[V + 1] int<lower=1, upper=nonzero + 1> design_start;
 
   int<lower=1> M;  // rows
-  int<lower=0, upper=M> N;  // of which the first N are responses
+  int<lower=0, upper=M - 1> N;  // of which the first N are responses
   vector<lower=0>[M] time;
   vector[M] weight;  // how many trials a row stands for
   array[M] int<lower=1, upper=J> subject;
@@ -46,7 +46,7 @@ data {
   matrix<lower=0, upper=1>[nodes, 2] rule;
 
   int<lower=1> W;  // windows
-  int<lower=1, upper=3> edges;
+  int<lower=1, upper=2> edges;
   array[edges, W] int<lower=N + 1, upper=M> window;
   vector[W] window_weight;
 
@@ -117,8 +117,7 @@ transformed data {
                                       rep_vector(log(fast_lognormal[2]), M), random_choice, N));
   for (k in 2:3) {
     if (uniform_lapses) {
-      vector[M] limit = uniform_limit[subject];
-      mass[:, k] = contaminant_mass(inv(limit), fmin(time ./ limit, 1), choice[:, k], N);
+      mass[:, k] = uniform_mass(time, uniform_limit[subject], choice[:, k], N);
     } else if (!learn_lapses) {
       mass[:, k] = exp(lognormal_log_mass(log_time, rep_vector(slow_lognormal[1], M),
                                           rep_vector(log(slow_lognormal[2]), M), choice[:, k], N));

@@ -16,20 +16,22 @@ vector cell_values(matrix theta, matrix w, data vector design, array[] int colum
                                      coefficients));
 }
 
-/** Each row's mass under a contaminant with this density and this probability of being over. */
-vector contaminant_mass(vector density, vector finished, vector choice, int N) {
-  return append_row(head(density .* choice, N), tail(1 - finished .* (1 - choice), rows(choice) - N));
+/** Each row's mass under a contaminant whose RT is uniform from 0 to `limit`. */
+vector uniform_mass(vector time, vector limit, vector choice, int N) {
+  vector[rows(time)] silence = 1 - fmin(time ./ limit, 1) .* (1 - choice);
+  return append_row(head(choice ./ limit, N), tail(silence, rows(time) - N));
 }
 
-/** The log of contaminant_mass for a log-normal RT. */
+/** Each row's log mass under a contaminant whose RT is log-normal. */
 vector lognormal_log_mass(data vector log_time, vector location, vector log_scale,
                           data vector choice, int N) {
   vector[rows(choice)] log_mass = lognormal_log_density(log_time, location, log_scale) + log(choice);
   if (N < rows(choice)) {
     int first = N + 1;
-    vector[rows(choice) - N] finished = lognormal_finished(log_time[first:], location[first:],
-                                                           log_scale[first:]);
-    log_mass[first:] = log(1 - finished .* (1 - choice[first:]));
+    // By symmetry, this is the probability of not being over. The 1e-300 keeps gradients finite.
+    vector[rows(choice) - N] going = lognormal_finished(-log_time[first:], -location[first:],
+                                                        log_scale[first:]);
+    log_mass[first:] = log((choice[first:] + 1e-300) + going .* (1 - choice[first:]));
   }
   return log_mass;
 }
@@ -64,42 +66,30 @@ matrix contaminant_odds(matrix log_odds, data matrix kind, matrix accuracy) {
 /** Each row's log mass: that of the race, plus `other` and exp(log_other), which may be empty. */
 vector row_log_mass(vector t, vector value, array[,] int threshold, array[,] int rate, int N,
                     vector other, vector log_other, data matrix rule) {
+  int S = rows(t) - N;
   int first = N + 1;
-  vector[rows(t)] log_mass = 0 * t;
-  if (N > 0) {
-    array[size(rate), N] int own_threshold = threshold[:, :N];
-    array[size(rate), N] int own_rate = rate[:, :N];
-    vector[N] own_t = t[:N];
-    vector[N] own_other = other[:N];
-    int given = rows(log_other) ? N : 0;
-    vector[given] own_log_other = log_other[:given];
-    log_mass[:N] = race_log_density(own_t, value, own_threshold, own_rate, own_other, own_log_other);
+  // Taking every row as a response costs less than copying those that are. The silences are then
+  // replaced; until then, a mass of 1 keeps them from the slow path for tiny densities.
+  vector[rows(t)] padded = other + append_row(zeros_vector(N), ones_vector(S));
+  vector[rows(t)] log_mass = race_log_density(t, value, threshold, rate, padded, log_other);
+
+  array[size(rate), S] int own_threshold = threshold[:, first:];
+  array[size(rate), S] int own_rate = rate[:, first:];
+  vector[S] own_t = t[first:];
+  vector[S] mass = race_silence(own_t, value, own_threshold, own_rate, rule);
+  mass += other[first:];
+  if (rows(log_other)) {
+    mass += exp(log_other[first:]);
   }
-  if (N < rows(t)) {
-    array[size(rate), rows(t) - N] int own_threshold = threshold[:, first:];
-    array[size(rate), rows(t) - N] int own_rate = rate[:, first:];
-    vector[rows(t) - N] own_t = t[first:];
-    vector[rows(t) - N] mass = race_silence(own_t, value, own_threshold, own_rate, rule);
-    mass += other[first:];
-    if (rows(log_other)) {
-      mass += exp(log_other[first:]);
-    }
-    log_mass[first:] = log(mass);
-  }
+  log_mass[first:] = log(mass);
   return log_mass;
 }
 
-/**
- * The log mass of each window, from the silences at its edges: its start, less its end, plus the
- * deadline. The later edges are left out where they add nothing.
- */
+/** The log mass of each window: the silence at its start, less that at its end if it has one. */
 vector window_log_mass(vector log_mass, array[,] int edge) {
   vector[size(edge[1])] mass = exp(log_mass[edge[1]]);
   if (size(edge) > 1) {
     mass -= exp(log_mass[edge[2]]);
-  }
-  if (size(edge) > 2) {
-    mass += exp(log_mass[edge[3]]);
   }
   return log(mass);
 }

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from rtstan import Normal, Race
+from rtstan.engine.pilot import subject_likelihood
+from rtstan.engine.program import open_program
 from rtstan.models.race.likelihood import RaceLikelihood
 from rtstan.models.race.mixture import MIXTURES, Mixture
 from rtstan.models.race.model import RaceStructure
@@ -151,3 +153,14 @@ def test_without_contaminants_a_wild_rt_keeps_its_exact_density(bare_trials):
     expected = wald(0).logpdf(trials.rt) + wald(1).logsf(trials.rt)
     assert expected.max() < -1000
     assert structure.log_likelihood(draws, trials)[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_gradients_are_finite_where_a_learned_lapse_is_surely_over(bare_trials):
+    trials = bare_trials([0.4, np.nan], [0, -1], deadline=4.0)
+    structure, draws = bound(trials, LEARNED)
+    draws["lapse"][:] = [6.0, 0.05]
+    data = RaceLikelihood(structure.parameters, trials, structure.table).data
+    with open_program("race", data | {"piloting": 1}) as program:
+        value, gradient = subject_likelihood(program)(structure.parameters.full_theta(draws))
+    assert np.isfinite(value).all()
+    assert np.isfinite(gradient).all()
