@@ -33,6 +33,7 @@ def test_a_loaded_fit_gives_the_same_tables(small_fit, path):
     assert str(loaded) == str(small_fit)
 
 
+@pytest.mark.filterwarnings("ignore::rtstan.NotConvergedWarning")
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
 def test_fits_saved_by_earlier_releases_open_whole(path):
     fit = rtstan.load(path)
