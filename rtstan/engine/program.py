@@ -1,6 +1,8 @@
 """One Stan program with one set of data, and the three ways to run it."""
 
 import logging
+import os
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ Variables = dict[str, Floats]
 
 SHOWN_LINES = 3  # of Stan's own, when it fails
 LONGEST_LINE = 300
+FOLDER_LENGTH = 160  # bytes, which leave room for file names within Windows' limit of 260
 
 # rtstan reports failures and diagnostics itself; with a handler, cmdstanpy adds none of its own.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
@@ -39,13 +42,17 @@ def encode(data: Data) -> bytes:
 
 
 class Program:
-    """A compiled program and its data, in a scratch folder. Get one from `open_program`."""
+    """A compiled program and its data, in a scratch folder. Get one from `open_program`.
+
+    The lengths of Stan's file names shift its heap, and how a vectorised sum rounds depends on
+    where its array starts. So that draws do not depend on the worker, the folder's path is padded.
+    """
 
     def __init__(self, name: str, data: bytes, folder: Path) -> None:
         self._model = CmdStanModel(exe_file=executable(name))
-        self._folder = folder
-        self._data = folder / "data.json"
-        self._data.write_bytes(data)
+        self._folder = folder / ("_" * (1 + (-len(os.fsencode(folder)) - 2) % FOLDER_LENGTH))
+        self._folder.mkdir()
+        self._data = self._write("data.json", data)
 
     def gradients(self, points: Variables) -> tuple[Floats, Variables]:
         """The log density and its gradient at several points.
@@ -61,9 +68,8 @@ class Program:
         )
         rows = np.hstack([values.reshape(len(values), -1, order="F") for values in points.values()])
         lines = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
-        file = self._folder / "points.csv"
-        file.write_bytes(header.encode() + b"\n" + lines[2:-2].replace(b"],[", b"\n") + b"\n")
-        table = self._model.log_prob(str(file), str(self._data), sig_figs=17).to_numpy(dtype=float)
+        text = header.encode() + b"\n" + lines[2:-2].replace(b"],[", b"\n") + b"\n"
+        table = self._log_prob(self._write("points.csv", text), len(rows))
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
         blocks = np.hsplit(table[:, 1:], ends[:-1])
         return table[:, 0], {
@@ -81,13 +87,37 @@ class Program:
 
     def sample(self, show_progress: bool = False, **options: Any) -> CmdStanMCMC:
         """One chain. Its draws must be read before the program is closed."""
+        if isinstance(options.get("inits"), Mapping):
+            options["inits"] = self._write("inits.json", encode(options["inits"]))
+        if isinstance(options.get("inv_metric"), np.ndarray):
+            metric = encode({"inv_metric": options["inv_metric"]})
+            options["inv_metric"] = self._write("metric.json", metric)
         return self._model.sample(
-            str(self._data),
+            self._data,
             chains=1,
             output_dir=self._folder,
             show_progress=show_progress,
             **options,
         )
+
+    def _log_prob(self, points: str, n: int) -> Floats:
+        """Not through cmdstanpy, which would put the output in a folder of its own."""
+        output = self._folder / "gradients.csv"
+        command = [str(self._model.exe_file), "log_prob", f"constrained_params={points}"]
+        command += ["jacobian=1", "data", f"file={self._data}"]
+        command += ["output", f"file={output}", "sig_figs=17"]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise RuntimeError(f"{done.stderr}It ended with status {done.returncode}.")
+        *whole, _ = output.read_text(errors="replace").split("\n")
+        lines = [line for line in whole if not line.startswith("#")][1:]
+        if len(lines) != n:
+            raise RuntimeError("Its output was cut short.")
+        return np.loadtxt(lines, delimiter=",", ndmin=2)
+
+    def _write(self, name: str, contents: bytes) -> str:
+        (self._folder / name).write_bytes(contents)
+        return str(self._folder / name)
 
 
 @contextmanager

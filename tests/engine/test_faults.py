@@ -186,7 +186,24 @@ def test_a_fit_started_again_runs_only_the_missing_chains(short_fit, place, monk
     assert not place.kept()
 
 
-@pytest.mark.parametrize("blocks", [1, 4, 16, 40, 100, 10_000])
+def test_stan_is_given_paths_of_one_length_whatever_the_folder(short_fit, place, monkeypatch):
+    """Their lengths can change the last bit of a gradient, and so every later draw."""
+    wrapper, lengths = place.root / "race", []
+    log = place.root / "commands"
+    wrapper.write_text(f"#!/bin/sh\necho \"$*\" >> '{log}'\nexec '{executable('race')}' \"$@\"\n")
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(program, "executable", lambda name: wrapper)
+    for folder in place.scratch, place.scratch / "größer":
+        folder.mkdir(exist_ok=True)
+        monkeypatch.setattr(tempfile, "tempdir", str(folder))
+        assert short_fit.model.fit(short_fit.trials, **SHORT).posterior.equals(short_fit.posterior)
+        paths = [word.partition(b"=")[2] for word in log.read_bytes().split() if b"=/" in word]
+        lengths += [path.rindex(b"/") for path in paths]
+        log.unlink()
+    assert set(lengths) == {program.FOLDER_LENGTH}
+
+
+@pytest.mark.parametrize("blocks", [1, 4, 16, 40, 100])
 def test_output_cut_short_by_a_full_disk_is_never_used(short_fit, place, monkeypatch, blocks):
     """Past a size limit writes fail silently, as Stan's do on a full disk."""
     wrapper = place.root / "race"
@@ -194,11 +211,8 @@ def test_output_cut_short_by_a_full_disk_is_never_used(short_fit, place, monkeyp
     wrapper.write_text(f"#!/bin/sh\n{limited}\n")
     wrapper.chmod(0o755)
     monkeypatch.setattr(program, "executable", lambda name: wrapper)
-    if blocks == 10_000:
-        assert short_fit.model.fit(short_fit.trials, **SHORT).posterior.equals(short_fit.posterior)
-    else:
-        with pytest.raises(rtstan.SamplingError, match="disk space"):
-            short_fit.model.fit(short_fit.trials, **SHORT)
+    with pytest.raises(rtstan.SamplingError, match="disk space"):
+        short_fit.model.fit(short_fit.trials, **SHORT)
     place.assert_is_left_clean()
 
 
