@@ -153,7 +153,7 @@ def _ranks(fit: Fit, truth: Truth) -> pd.DataFrame:
     draws = fit.draws(TOP_RANK)
     parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
     if truth.draw is not None:
-        parts.append(pairing.on_link_scale(fit, draws, truth.draw, parts[0]))
+        parts += pairing.on_link_scale(fit, draws, truth.draw, parts[0])
         parts.append(_log_likelihood(fit, draws, truth.draw))
     paired = pairing.Paired.join(parts)
     subject, first = paired.quantities.rows["subject"], fit.trials.subjects[0]

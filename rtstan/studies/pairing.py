@@ -57,17 +57,19 @@ def on_natural_scale(fitted: Quantities, true: Quantities) -> Paired:
     return Paired.join(parts)
 
 
-def on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Paired) -> Paired:
+def on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Paired) -> list[Paired]:
     """The population-level variables, which both models must have, but for any in `natural`."""
     names = population_names(fit.posterior, fit.tables["diagnostics"])
     paired = set(natural.quantities.rows["parameter"])
     # Which shares a model has may depend on the outcomes, so the truth's may be others.
     names = {variable: own for variable, own in names.items() if not paired.issuperset(own)}
+    if not names:
+        return []
     labels = pd.Index([name for own in names.values() for name in own])
     new = ~labels.isin(paired)
     rows = pd.DataFrame({"subject": None, "parameter": labels[new], "unit": LINK})
     values, truth = (population_values(own, names)[:, new] for own in (draws, true))
-    return Paired(Quantities(rows, values), truth[0])
+    return [Paired(Quantities(rows, values), truth[0])]
 
 
 def quantity_names(rows: pd.DataFrame) -> list[str]:

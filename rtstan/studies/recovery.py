@@ -119,7 +119,7 @@ def _estimates(level: float, fit: Fit, truth: Truth) -> pd.DataFrame:
     draws = thin(fit.posterior)
     parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
     if truth.draw is not None:
-        parts.append(pairing.on_link_scale(fit, draws, truth.draw, parts[0]))
+        parts += pairing.on_link_scale(fit, draws, truth.draw, parts[0])
     paired = pairing.Paired.join(parts)
     table = estimate(paired.quantities, level)
     if not fit.sampled:

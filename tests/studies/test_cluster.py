@@ -85,9 +85,9 @@ def test_the_command_line_gives_the_same_study_on_a_cluster(cluster, local, smal
     small_fit.save(tmp_path / "fit.nc")
     settings = SETTINGS | {"scheduler": cluster[0].scheduler.address, "out": tmp_path / "out"}
     main(["recover", str(tmp_path / "fit.nc"), *(f"--{k}={v}" for k, v in settings.items())])
-    found = pd.read_csv(tmp_path / "out/estimates.csv", float_precision="round_trip")
     numbers = ["replication", "truth", "mean", "lower", "upper"]
-    pd.testing.assert_frame_equal(found[numbers], local.estimates[numbers], check_exact=True)
+    found = pd.read_csv(tmp_path / "out/estimates.csv", converters=dict.fromkeys(numbers, float))
+    assert found[numbers].equals(local.estimates[numbers].astype(float))
 
 
 def test_a_study_survives_a_worker_killed_part_way(cluster, local, small_fit):
