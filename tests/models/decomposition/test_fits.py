@@ -284,6 +284,7 @@ def test_variational_method_refuses_what_it_cannot_honour(simulated, arguments, 
 def test_go_no_go_is_refused(simulated):
     go = simulated.index % 4 > 0
     frame = simulated.assign(rt=simulated["rt"].where(go), response=np.where(go, "go", "wait"))
-    trials = rtstan.read_trials(frame, response="response", nogo="wait", deadline=4000)
+    columns = {"subject": "subject", "response": "response"}
+    trials = rtstan.read_trials(frame, **columns, nogo="wait", deadline=4000)
     with pytest.raises(InputError, match="withheld"):
         Decomposition().fit(trials)
