@@ -65,10 +65,11 @@ def measured(own_memory: bool = True) -> Iterator[Cost]:
 @cache
 def textbook() -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """The baseline program, built with CmdStan's default flags, its data and starting values."""
-    from cmdstanpy import CmdStanModel
+    from cmdstanpy import CmdStanModel, disable_logging
 
     from rtstan.engine.compiler import executable
 
+    disable_logging()  # its steps are tiny on purpose
     table = pd.read_csv(public("forstmann2008.csv"))
     min_rt = table.groupby("subject")["rt"].min().to_numpy()
     data = {
