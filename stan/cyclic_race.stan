@@ -49,15 +49,16 @@ data {
   vector<lower=0>[3] concentration;
   vector<lower=1>[J] share_trials;
 
-  // From the pilot (coefficients_jacobian, and lowering_jacobian for each level).
+  // From the pilot (coefficients_jacobian, and bent_jacobian for each level).
   matrix[J * sampling, C] centre;
   array[J * sampling] matrix[C, C] axes;
   matrix[J * sampling, C] pull;
   matrix<lower=0, upper=1>[J * sampling, C] gap_share;
   vector<lower=0>[sampling] gap_variance;
-  array[2 * sampling] matrix[J, C] height;
-  array[2 * sampling] vector[J] bend;
-  array[2 * sampling] vector<lower=0>[J] width, stretch;
+  array[2 * sampling] matrix[J, C] height;  // an incorrect baseline, less its regression on the rest
+  array[2 * sampling] vector[J] height_mean, height_sd;
+  array[2 * sampling] matrix[J, 4] own_line;
+  array[2 * sampling] matrix[1, 4] shared_line;
 
   // Draws to evaluate, with log odds in the columns of eta.
   int<lower=0> draws;
@@ -119,10 +120,16 @@ transformed parameters {
     real ratio = gap_variance[1] / (square(tau_phi) * (1 - rho_phi));
     matrix[J, C] deviation = coefficients_jacobian(z, ratio, axes, pull, gap_share);
     theta = centre + deviation;
+    // Errors bound an incorrect baseline sharply from above, but hardly from below, where
+    // contaminants explain them. That holds for each subject, and for all of them together.
     for (c in 1:2) {
       vector[J] own_height = rows_dot_product(theta, height[c]);
-      vector[J] lowering = lowering_jacobian(own_height, bend[c], width[c], stretch[c]);
-      theta[:, 2 * c] = theta[:, 2 * c] - lowering;
+      vector[J] score = (own_height - height_mean[c]) ./ height_sd[c];
+      vector[1] shared_score = rep_matrix(inv_sqrt(J), 1, J) * score;
+      vector[1] new_mean = bent_jacobian(shared_score, shared_line[c]);
+      vector[J] new_score = score + (sum(new_mean) - sum(score) / J);
+      vector[J] new_height = bent_jacobian(new_score, own_line[c]);
+      theta[:, 2 * c] = theta[:, 2 * c] + new_height - own_height;
     }
 
     matrix[J, 2] level = 0.5 * (theta[:, 1:2] + theta[:, 3:4]);  // estimates mu_js

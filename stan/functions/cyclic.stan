@@ -59,14 +59,13 @@ matrix coefficients_jacobian(matrix z, real ratio, data array[] matrix axes, dat
 }
 
 /**
- * How far to lower each subject's incorrect baseline, so that steps in it are longer by the factor
- * 1 + `stretch` below a `bend`. Errors bound that rate sharply from above, but hardly from below,
- * where contaminants explain them. `height` is the baseline, less a function of other coefficients.
+ * Lopsided values from normal scores, along lines that are steeper below a bend. A row of `line`
+ * has an intercept, a slope, the score at the bend, and the slope's relative growth below it.
  */
-vector lowering_jacobian(vector height, data vector bend, data vector width, data vector stretch) {
-  vector[rows(height)] depth = (bend - height) ./ width;
-  jacobian += sum(log1p(stretch .* inv_logit(depth)));
-  return stretch .* width .* log1p_exp(depth);
+vector bent_jacobian(vector score, data matrix line) {
+  vector[rows(score)] depth = 2 * (line[:, 3] - score);
+  jacobian += sum(log1p(line[:, 4] .* inv_logit(depth)));
+  return line[:, 1] + line[:, 2] .* (score - 0.5 * line[:, 4] .* log1p_exp(depth));
 }
 
 /** One mean, with the prior N(0, prior_variance), of which there are several noisy estimates. */

@@ -6,41 +6,36 @@ It is exact whatever these numbers are: poor ones cost speed only.
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.optimize import nnls
-from scipy.special import ndtr
 
 from rtstan.arrays import Floats
 from rtstan.engine.pilot import Likelihood, Pilot
+from rtstan.models.cyclic.bends import Profile, bent_lines
 from rtstan.models.cyclic.design import CyclicDesign
 from rtstan.models.cyclic.hierarchy import threshold_gaps
 
 INCORRECT = [1, 3]  # the columns of the incorrect process's baselines
 DEEPEST = 3.5  # how far below the pilot's estimate those are explored
 LONGEST_STEP = 3  # in posterior sds
-SCORES = np.linspace(-3, 2.5, 23)  # the normal scores at which their quantiles are matched
-MOST_STRETCH = 40
-BEND_WIDTH = 0.5  # in normal scores
 
 
 def whitening(design: CyclicDesign, pilot: Pilot, likelihood: Likelihood) -> dict[str, Any]:
-    """The data of `coefficients_jacobian` and `lowering_jacobian`."""
-    data = _gaussian(design, pilot)
+    """The data of `coefficients_jacobian` and `bent_jacobian`."""
     precision = pilot.own.curvature + pilot.precision
     variance = np.linalg.inv(precision[:, INCORRECT][:, :, INCORRECT])
-    heights = variance @ precision[:, INCORRECT]  # each baseline, less its regression on the rest
-    bends = []
+    heights = (variance @ precision[:, INCORRECT]).swapaxes(0, 1)
+    lines = []
     for c, column in enumerate(INCORRECT):
-        height, sd = heights[:, c], np.sqrt(variance[:, c, c])
-        profiles = zip(*_profiles(pilot, likelihood, column, sd), strict=True)
-        shift, slope, bend, stretch = np.array([_match(*own) for own in profiles]).T
-        # The straight part of the match goes into the Gaussian.
-        mode, gain = np.vecdot(height, pilot.theta), slope / sd - 1
-        data["centre"][:, column] += shift + gain * (np.vecdot(height, data["centre"]) - mode)
-        data["axes"][:, :, column] += gain[:, None] * np.matvec(data["axes"], height)
-        bends.append([height, mode + shift + slope * bend, slope * BEND_WIDTH, stretch])
-    names = ["height", "bend", "width", "stretch"]
-    return data | dict(zip(names, zip(*bends, strict=True), strict=True))
+        mode, sd = np.vecdot(heights[c], pilot.theta), np.sqrt(variance[:, c, c])
+        steps, values = _profiles(pilot, likelihood, column, sd)
+        prior_variance = 1 / pilot.precision[column, column]
+        prior_mean = mode - prior_variance * pilot.u @ pilot.precision[column]
+        grids = mode[:, None] + steps
+        values += (grids - prior_mean[:, None]) ** 2 / (2 * prior_variance)
+        profiles = [Profile(*own) for own in zip(grids, values, prior_mean, strict=True)]
+        own, shared = bent_lines(profiles, prior_variance)
+        lines.append((heights[c], mode, sd, own, shared[None]))
+    names = ["height", "height_mean", "height_sd", "own_line", "shared_line"]
+    return _gaussian(design, pilot) | dict(zip(names, zip(*lines, strict=True), strict=True))
 
 
 def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
@@ -90,30 +85,3 @@ def _profiles(
     move[below, :, others] += step / np.maximum(1, length / LONGEST_STEP)
     value[below] = np.maximum(value[below], log_posterior(move[below])[0])
     return steps.T, value.T
-
-
-def _match(steps: Floats, log_density: Floats) -> tuple[float, float, float, float]:
-    """The bent line from a standard normal x that best gives this density's quantiles.
-
-    It is `shift + slope * (x - stretch * softplus(bend - x))`, with a softplus of `BEND_WIDTH`.
-    """
-    fine = np.linspace(steps[:-1], steps[1:], 20, endpoint=False).T.ravel()
-    relative = np.maximum(log_density - log_density.max(), -40)
-    mass = np.cumsum(np.exp(PchipInterpolator(steps, relative)(fine)) * np.gradient(fine))
-    quantiles = np.interp(ndtr(SCORES), mass / mass[-1], fine)
-    local = np.gradient(quantiles, SCORES).clip(1e-9)
-    weight = np.exp(-(SCORES**2) / 8) / local  # so that errors are in normal scores
-    least = max(local.min() / 2, local.max() / MOST_STRETCH)
-
-    def centred(values: Floats) -> Floats:
-        return weight * (values - np.average(values, weights=weight**2))
-
-    fits = []
-    for bend in SCORES:
-        lowering = BEND_WIDTH * np.logaddexp(0, (bend - SCORES) / BEND_WIDTH)
-        terms = np.column_stack([centred(SCORES), -centred(lowering)])
-        (more, extra), error = nnls(terms, centred(quantiles - least * SCORES))
-        slope = least + more
-        shift = np.average(quantiles - slope * SCORES + extra * lowering, weights=weight**2)
-        fits.append((error, (float(shift), slope, bend, extra / slope)))
-    return min(fits)[1]

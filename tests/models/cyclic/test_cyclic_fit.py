@@ -141,3 +141,14 @@ def test_command_on_one_subject(table, tmp_path):
     assert pd.read_csv(out / "lapse_priors.csv")["sd_of_log"].tolist() == [0.15, 0.6]
     for name in "figures/prior_sensitivity.png", "descriptive_comparison.csv", "mixture.csv":
         assert (out / name).exists()
+
+
+def test_converges_where_nobody_errs(table, read):
+    """Only the prior then bounds the incorrect rates from below, and they all move together."""
+    right = table.query("subject <= 3 and trial <= 100").assign(response=lambda t: t["side"])
+    priors = {"log a": "normal(1.86, 0.02)", "log b": "normal(-0.9, 0.2)"}
+    fit = rtstan.CyclicRace("intensity", periods=[8], knots=0, priors=priors).fit(
+        read(right), seed=1
+    )
+    assert fit.converged and not fit.stages
+    assert fit.posterior["delta"].quantile(0.95) > 6  # its prior has an sd of 4.5
