@@ -17,7 +17,7 @@ from rtstan.engine.options import Options
 from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
-ACCEPTANCE = [0.8, 0.95, 0.99]  # the target of the first attempt, and of each restart
+ACCEPTANCE = [0.8, 0.95, 0.998]  # the target of the first attempt, and of each restart
 FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
@@ -91,6 +91,8 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
                 draws=draws,
                 progress=options.progress,
             )
+            if restarts == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
+                tasks = [dataclasses.replace(t, step_size=t.step_size / 8) for t in tasks]
             chains = workers.run(tasks)
         result = _judged(target, chains, attempts, action, acceptance)
         if result.verdict.divergences and restarts < len(ACCEPTANCE) - 1:
