@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class RtstanError(Exception):
@@ -18,6 +19,12 @@ class ToolchainError(RtstanError, RuntimeError):
 
 class SamplingError(RtstanError, RuntimeError):
     """A Stan program stopped before it finished."""
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)
 
 
 def suggest(wrong: str, valid: Iterable[str], most: int = 12) -> str:

@@ -22,6 +22,7 @@ from rtstan.checks.groups import By, Groups, check_groups, conditions
 from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable
 from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
+from rtstan.errors import whole_number
 from rtstan.structure import Draws, Outcomes, Structure
 from rtstan.trials import Trials
 from rtstan.trials.wording import count
@@ -182,7 +183,7 @@ class Fit:
         """Posterior predictive replicates as arrays, in seconds; by default from the fit's seed."""
         trials = self.trials if trials is None else comparable(self.trials, trials)
         n = affordable_draws(len(trials)) if draws is None else draws
-        n = predictions.whole_number("draws", n, 1)
+        n = whole_number("draws", n, 1)
         return self.structure.simulate(self.draws(n), trials, self._rng(seed))
 
     def predict(

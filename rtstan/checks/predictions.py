@@ -1,24 +1,16 @@
 """Simulated trials as a table, in the data's unit and labels."""
 
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Ints
 from rtstan.checks.new_rows import comparable, new_rows
 from rtstan.checks.replicates import Array, affordable_draws
-from rtstan.errors import InputError
+from rtstan.errors import whole_number
 from rtstan.structure import Draws, Outcomes, Structure
 from rtstan.trials import Trials
 
 MOST_ROWS = 20_000_000  # in a table of predictions, unless more draws are asked for
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    return int(value)
 
 
 def table_draws(draws: int | None, n_rows: int) -> int:

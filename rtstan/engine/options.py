@@ -4,11 +4,10 @@ import secrets
 import sys
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
-from numbers import Integral
 from typing import Any
 
 from rtstan.engine.cache import announce
-from rtstan.errors import InputError, suggest
+from rtstan.errors import InputError, suggest, whole_number
 
 
 def _someone_is_watching() -> bool:
@@ -43,12 +42,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, least in {"seed": 0, "chains": 2, "draws": 20, "warmup": 60}.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-                raise InputError(
-                    f"{name} must be a whole number of {least} or more, not {value!r}."
-                )
-            object.__setattr__(self, name, int(value))
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from rtstan.checks.posterior import check_level, percent
-from rtstan.checks.predictions import whole_number
 from rtstan.engine.options import Options
-from rtstan.errors import InputError
+from rtstan.errors import InputError, whole_number
 from rtstan.fit import Fit
 from rtstan.models.base import Model
 from rtstan.structure import Draws, Quantities

@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from rtstan.checks.posterior import check_level
-from rtstan.checks.predictions import whole_number
 from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.design.bases import DEGREE
-from rtstan.errors import InputError
+from rtstan.errors import InputError, whole_number
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic.model import CyclicRace
 from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from rtstan.checks.predictions import whole_number
 from rtstan.engine.options import Options
 from rtstan.engine.workers import open_workers
-from rtstan.errors import InputError, SamplingError
+from rtstan.errors import InputError, SamplingError, whole_number
 from rtstan.fit import Fit
 from rtstan.models.base import Model, check_trials
 from rtstan.structure import Outcomes

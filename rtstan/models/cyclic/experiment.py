@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.predictions import whole_number
+from rtstan.errors import whole_number
 from rtstan.models.cyclic.design import PROCESSES, CyclicDesign
 from rtstan.models.cyclic.model import CyclicRace
 from rtstan.structure import Draws

@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rtstan.arrays import Floats
-from rtstan.checks.predictions import whole_number
 from rtstan.design import Prior
 from rtstan.design.bases import waves
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
-from rtstan.errors import InputError
+from rtstan.errors import InputError, whole_number
 from rtstan.models.base import Result
 from rtstan.models.cyclic import hierarchy
 from rtstan.models.cyclic.design import CyclicDesign

@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rtstan.arrays import Floats
-from rtstan.checks.predictions import whole_number
-from rtstan.errors import InputError
+from rtstan.errors import InputError, whole_number
 from rtstan.models.decomposition.coordinates import PARAMETERS, n_free
 from rtstan.models.decomposition.simulate import components
 

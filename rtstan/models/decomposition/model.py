@@ -11,11 +11,10 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from rtstan.checks.predictions import whole_number
 from rtstan.design import Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
-from rtstan.errors import InputError, suggest
+from rtstan.errors import InputError, suggest, whole_number
 from rtstan.fit import Fit
 from rtstan.models.base import Model, Result, cpu_seconds, versions
 from rtstan.models.decomposition.coordinates import FAMILIES
