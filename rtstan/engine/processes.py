@@ -45,6 +45,25 @@ def supervised() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
+@contextmanager
+def uninterrupted() -> Iterator[list[int]]:
+    """Hold back Ctrl-C and SIGTERM until the block ends. It may clear the list of those held."""
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, lambda number, _: held.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if is_main and signal.getsignal(number) is not None
+    }
+    try:
+        yield held
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        for arrived in held:
+            signal.raise_signal(arrived)
+
+
 def stop_children(match: str) -> None:
     """Kill this process's descendants whose command line contains `match`, and theirs."""
     for child in psutil.Process().children(recursive=True):

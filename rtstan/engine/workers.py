@@ -5,7 +5,14 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache as once
@@ -15,11 +22,18 @@ from typing import Any, Protocol, TypeVar
 
 from rtstan.engine import cache, pools
 from rtstan.engine.pools import cores
-from rtstan.engine.processes import JOB_TAG, remove_scratch, stop_children, supervised
+from rtstan.engine.processes import (
+    JOB_TAG,
+    remove_scratch,
+    stop_children,
+    supervised,
+    uninterrupted,
+)
 from rtstan.errors import InputError, SamplingError, ToolchainError
 
 KEPT_DAYS = 14
 STOP_SECONDS = 10  # the longest wait for interrupted tasks, which may be on other machines
+WAKE_SECONDS = 0.25  # a signal that lands on another thread does not wake the main one
 
 Result = TypeVar("Result", covariant=True)
 Value = TypeVar("Value")
@@ -121,9 +135,14 @@ class ParallelWorkers(Workers):
         self._futures = {}
         try:
             for index, call in calls.items():
-                self._futures[self._executor.submit(_perform, _version(), self._tag, *call)] = index
-            for future in as_completed(self._futures):
-                yield self._futures[future], future.result()
+                with uninterrupted():  # or a task could run that `stop` does not know of
+                    future = self._executor.submit(_perform, _version(), self._tag, *call)
+                    self._futures[future] = index
+            waiting = set(self._futures)
+            while waiting:
+                done, waiting = wait(waiting, WAKE_SECONDS, FIRST_COMPLETED)
+                for future in sorted(done, key=_has_failed):  # results are kept before an error
+                    yield self._futures[future], future.result()
         except Exception as error:
             if not isinstance(error, BrokenExecutor | CancelledError) and not _is_dasks(error):
                 raise
@@ -200,6 +219,10 @@ def _perform(wanted: str, tag: str, function: Callable[[Any], Value], argument: 
         return function(argument)
     finally:
         JOB_TAG.reset(token)
+
+
+def _has_failed(future: Future[Any]) -> bool:
+    return future.cancelled() or future.exception() is not None
 
 
 def _is_dasks(error: Exception) -> bool:

@@ -3,18 +3,17 @@
 import itertools
 import os
 import shutil
-import signal
 import socket
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 import psutil
 
 from rtstan.engine.cache import announce, digest
+from rtstan.engine.processes import uninterrupted
 from rtstan.errors import InputError, RtstanError
 
 MANIFEST = ".rtstan-files"  # lists the last run's files, so that --overwrite removes only those
@@ -63,8 +62,9 @@ class OutputFolder:
             yield stage
             names = _files(stage)
             (stage / MANIFEST).write_text("\n".join(names), encoding="utf-8")
-            with _uninterrupted():
+            with uninterrupted() as interrupts:
                 self._publish(stage, target, names)
+                interrupts.clear()  # they came too late: the run is complete
         except OSError as error:
             raise RtstanError(f"Cannot write to {self.path}: {error.strerror}.") from error
         finally:
@@ -131,17 +131,3 @@ class OutputFolder:
 
 def _files(folder: Path) -> list[str]:
     return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C and SIGTERM for the moment that it takes to rename the finished files."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            with suppress(TypeError):  # a handler that was set outside Python cannot be restored
-                signal.signal(number, handler)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -16,11 +17,13 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+from waiting import wait_for
 
 import rtstan
 from rtstan.engine import cache, program
 from rtstan.engine.chains import ChainTask
 from rtstan.engine.compiler import executable
+from rtstan.engine.processes import JOB_TAG
 from rtstan.engine.workers import keeping, open_workers
 
 SHORT = {"seed": 1, "chains": 2, "draws": 20, "warmup": 60}
@@ -34,14 +37,6 @@ fit = rtstan.load("fit.nc")
 study = rtstan.recover(fit.model, truth=fit, replications=4, **{SHORT})
 study.estimates.to_pickle("estimates.pickle")
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
-    return found
 
 
 class Place:
@@ -94,6 +89,9 @@ def place(tmp_path, monkeypatch, small_fit):
     yield place
     for process in place.processes():
         process.kill()
+    for job in place.jobs:
+        with job:  # closes its pipes, which would otherwise fail a later test
+            pass
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +139,45 @@ def test_a_study_that_is_stopped_says_so_once(place, fault):
     assert job.returncode == status
     assert [words in line for line in error.splitlines()] == [False, True]
     place.assert_is_left_clean()
+
+
+def interrupt_this_thread():
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+
+def sleep_until_killed(tag, started=lambda: None):
+    """Whether the program was killed, and did not end by itself."""
+    with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(20)", tag]) as program:
+        started()
+    return program.returncode != 0
+
+
+def test_an_interrupt_that_lands_on_a_workers_thread_stops_the_job():
+    """The system gives a process's signal to any one of its threads."""
+    killed = []
+
+    def later():
+        time.sleep(0.2)  # by when the main thread is waiting
+        interrupt_this_thread()
+
+    with pytest.raises(KeyboardInterrupt), open_workers() as workers:
+        workers.map(lambda _: killed.append(sleep_until_killed(JOB_TAG.get(), later)), [None])
+    assert killed == [True]
+
+
+def test_a_task_that_is_being_handed_out_at_an_interrupt_is_stopped():
+    killed, started = [], threading.Event()
+
+    class Interrupted(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            future = super().submit(*arguments)
+            started.wait()
+            interrupt_this_thread()
+            return future
+
+    with Interrupted(1) as pool, pytest.raises(KeyboardInterrupt), open_workers(pool) as workers:
+        workers.map(lambda _: killed.append(sleep_until_killed(JOB_TAG.get(), started.set)), [None])
+    assert killed == [True]
 
 
 def test_a_killed_study_resumes_and_outlives_a_killed_chain(short_study, place):

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client
+from waiting import wait_for
 
 import rtstan
 from rtstan.cli import main
@@ -19,14 +19,6 @@ from rtstan.engine.compiler import executable
 
 SETTINGS = {"replications": 4, "seed": 5, "chains": 2, "draws": 20, "warmup": 60}
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
-    return found
 
 
 def start(role, folder, *arguments):
