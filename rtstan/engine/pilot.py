@@ -86,10 +86,16 @@ class Pilot:
 
 
 def subject_likelihood(program: Program, held: Variables | None = None) -> Likelihood:
-    """For a program in pilot mode, with parameters `pilot_theta`, any `held` ones and `probe`."""
+    """For a program in pilot mode, with parameters `pilot_theta`, any `held` ones and `probe`.
+
+    A held parameter is a matrix: one for all the points, or one for each.
+    """
 
     def likelihood(theta: Floats) -> tuple[Floats, Floats]:
-        fixed = {n: np.broadcast_to(x, (len(theta), *x.shape)) for n, x in (held or {}).items()}
+        fixed = {
+            name: np.broadcast_to(x, (len(theta), *x.shape[-2:]))
+            for name, x in (held or {}).items()
+        }
         points = {"pilot_theta": theta, **fixed, "probe": np.zeros(theta.shape[:2])}
         gradient = program.gradients(points)[1]
         return gradient["probe"], gradient["pilot_theta"]
@@ -220,7 +226,7 @@ def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, reach: Flo
     # likelihood may hold it back: count its expected loss as no loss.
     shared = (theta - F @ pilot.beta) - u[-1] @ R.T
     value, gradient = likelihood(candidates)
-    pull = np.vecdot(np.nan_to_num(gradient[0]), shared)
+    pull = np.vecdot(np.nan_to_num(gradient), shared)
     score = np.nan_to_num(
         value + prior + fraction[..., 0] * np.where(value[0] > -1e20, pull, 0), nan=-np.inf
     )

@@ -55,9 +55,10 @@ def _whitened(
 ) -> Target:
     def refit(draws: Variables) -> Target:
         with open_program(PROGRAM, rows.data | {"piloting": 1}) as program:
-            likelihood = subject_likelihood(program)
+            likelihood = subject_likelihood(program, {"pilot_w": draws["w"]} if items else {})
             better = refit_pilot(likelihood, pilot.hierarchy, draws["beta"], draws["u"])
-        return _whitened(parameters, rows, better, None)
+            better_items = items and pilot_items(program, parameters, better.theta)
+        return _whitened(parameters, rows, better, better_items)
 
     data = rows.data | pilot.stan_data() | (item_data(items, parameters) if items else {})
     centre, spread = _approximate_parameters(parameters, pilot, items)
@@ -67,7 +68,7 @@ def _whitened(
         centre,
         spread,
         parameters.name_draws,
-        None if items else refit,
+        refit,
     )
 
 
