@@ -9,6 +9,7 @@ from rtstan.arrays import Floats
 from rtstan.engine.program import Variables, encode, open_program
 from rtstan.engine.sources import read_sources
 
+DEEPEST = 10  # Stan's own limit on the doublings of a trajectory
 STATISTICS = {  # CmdStan's names, and ArviZ's
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -52,6 +53,7 @@ class ChainTask:
     acceptance: float
     warmup: int
     draws: int
+    depth: int = DEEPEST
     gradients: bool = False
     progress: bool = field(default=False, repr=False)
 
@@ -74,6 +76,7 @@ class ChainTask:
                 metric="diag_e",
                 inv_metric=self.variance,
                 step_size=self.step_size,
+                max_treedepth=self.depth,
                 iter_warmup=self.warmup,
                 iter_sampling=self.draws,
                 show_progress=self.progress,

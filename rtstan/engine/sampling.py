@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from rtstan.arrays import Floats
-from rtstan.engine.chains import Chain, ChainTask
+from rtstan.engine.chains import DEEPEST, Chain, ChainTask
 from rtstan.engine.convergence import Verdict, diagnose
 from rtstan.engine.options import Options
 from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
-ACCEPTANCE = [0.8, 0.95, 0.998]  # the target of the first attempt, and of each restart
+ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
 FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
@@ -30,6 +30,7 @@ class Target:
     ----------
     centre, spread
         A rough mean and sd of each parameter, in the program's order. All are unconstrained.
+        The population's are the vectors, other than whitened effects, whose names end in `z`.
     name_draws
         Turns the program's variables, with chain and draw axes in front, into the posterior.
     refit
@@ -71,12 +72,15 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
         first = workers.run(tasks)
     chains = first
     attempts: list[dict[str, Any]] = []
-    restarts, draws, action = 0, options.draws, "start"
+    draws, action = options.draws, "start"
+    level = int(any(chain.statistics["diverging"].any() for chain in first))  # of ACCEPTANCE
     while True:
-        acceptance = max(target.acceptance, ACCEPTANCE[restarts])
+        acceptance = max(target.acceptance, ACCEPTANCE[level])
         if action == "extend":
             more = min(draws // 2, MOST_DRAWS * options.draws - draws)
             tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
+            if len(attempts) > 1:  # slow mixing, and not just an unlucky R-hat
+                tasks = [dataclasses.replace(task, depth=DEEPEST) for task in tasks]
             chains = [a.then(b) for a, b in zip(chains, workers.run(tasks), strict=True)]
             draws += more
         else:
@@ -89,14 +93,15 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
                 acceptance=acceptance,
                 warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
+                depth=_depth(first) if acceptance == ACCEPTANCE[0] else DEEPEST,
                 progress=options.progress,
             )
-            if restarts == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
+            if level == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
                 tasks = [dataclasses.replace(t, step_size=t.step_size / 8) for t in tasks]
             chains = workers.run(tasks)
         result = _judged(target, chains, attempts, action, acceptance)
-        if result.verdict.divergences and restarts < len(ACCEPTANCE) - 1:
-            action, restarts = "restart", restarts + 1
+        if result.verdict.divergences and level < len(ACCEPTANCE) - 1:
+            action, level = "restart", level + 1
         elif not result.verdict.mixed and draws < MOST_DRAWS * options.draws:
             action = "extend"
         else:
@@ -164,7 +169,26 @@ def _metric(target: Target, chains: list[Chain], first: list[Chain]) -> Floats:
             variance = _pooled([chain.variables[name] for chain in chains], spread**2)
             stiffness = _pooled([chain.gradients[name] for chain in first], spread**-2.0)
             metric[name] = variance / np.sqrt(np.fmin(variance * stiffness, 100).clip(1))
-    return _flat(metric)
+    return _flat(_hastened(metric))
+
+
+def _hastened(metric: Variables) -> Variables:
+    """The population's parameters mix most slowly, and where they are few among many they can
+    take longer strides at little cost to the step size."""
+    own = [name for name, x in metric.items() if x.ndim == 1 and not name.endswith("z")]
+    share = sum(metric[name].size for name in own) / len(_flat(metric))
+    return metric | {name: metric[name] * np.clip((9 * share) ** -0.5, 1, 2) for name in own}
+
+
+def _depth(first: list[Chain]) -> int:
+    """Four doublings, if their 15 steps all but cross a well-whitened posterior.
+
+    NUTS turns after a length of pi in a standard normal. Just short of that it doubles once more,
+    which costs twice as much and gives only a fifth more effective draws.
+    """
+    statistics = functools.reduce(Chain.then, first).statistics
+    is_enough = 15 * statistics["step_size"].mean() > 2.5 and statistics["n_steps"].mean() <= 31
+    return 4 if is_enough else DEEPEST
 
 
 def _pooled(runs: list[Floats], guess: Floats) -> Floats:

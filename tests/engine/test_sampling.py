@@ -13,20 +13,24 @@ from rtstan.engine.sampling import Target, sample
 
 
 class MadeUpChains:
-    """Stands in for the workers: AR(1) draws, which diverge below a target acceptance."""
+    """Stands in for the workers: AR(1) draws, of which one diverges below a target acceptance."""
 
-    def __init__(self, correlation=0.0, safe_acceptance=0.0, apart=0.0):
+    def __init__(self, correlation=0.0, safe_acceptance=0.0, apart=0.0, diverging=99, path=(1, 1)):
         self.correlation, self.safe_acceptance, self.apart = correlation, safe_acceptance, apart
+        self.diverging, self.path = diverging, path
+        self.depths = []
 
     def run(self, tasks):
+        self.depths.append(tasks[0].depth)
         return [self.chain(task) for task in tasks]
 
     def chain(self, task):
         noise = np.random.default_rng([task.seed, task.number]).standard_normal(task.draws)
         x = signal.lfilter([1], [1, -self.correlation], noise) + self.apart * task.number
-        diverging = np.arange(task.draws) < (task.acceptance < self.safe_acceptance)
-        ones = np.ones(task.draws)
-        statistics = {"diverging": diverging, "step_size": ones, "n_steps": ones}
+        is_unsafe = task.acceptance < self.safe_acceptance
+        diverging = (np.arange(task.draws) == self.diverging) & is_unsafe
+        step_size, n_steps = np.outer(self.path, np.ones(task.draws))
+        statistics = {"diverging": diverging, "step_size": step_size, "n_steps": n_steps}
         return Chain({"x": x[:, None]}, statistics, {"x": -x[:, None]})
 
 
@@ -65,6 +69,24 @@ def test_divergences_restart_the_chains_at_most_twice(safe, restarts, converged)
     assert actions == ["start"] + ["restart"] * restarts
     assert result.verdict.converged == converged
     assert result.attempts[0]["divergences"] == 4
+
+
+def test_a_divergence_in_warm_up_spares_the_attempt_that_would_diverge():
+    result, actions = sampled(MadeUpChains(safe_acceptance=0.94, diverging=0))
+    assert (actions, result.verdict.converged) == (["start"], True)
+
+
+@pytest.mark.parametrize(("path", "depth"), [((0.19, 31), 4), ((0.15, 31), 10), ((0.19, 63), 10)])
+def test_trajectories_are_cut_only_where_15_steps_all_but_suffice(path, depth):
+    sampled(workers := MadeUpChains(path=path))
+    assert workers.depths == [10, depth]
+
+
+def test_trajectories_are_not_cut_after_a_restart_or_while_mixing_stays_slow():
+    sampled(restarted := MadeUpChains(path=(0.19, 31), safe_acceptance=0.94))
+    assert restarted.depths == [10, 4, 10]
+    sampled(extended := MadeUpChains(path=(0.19, 31), apart=1))
+    assert extended.depths[:5] == [10, 4, 4, 10, 10]
 
 
 @pytest.mark.parametrize(
