@@ -17,6 +17,7 @@ functions {
   #include functions/racing.stan
   #include functions/contaminants.stan
   #include functions/cyclic.stan
+  #include functions/printing.stan
 }
 data {
   int<lower=0, upper=1> sampling;
@@ -264,7 +265,7 @@ generated quantities {
     vector[2 * J * T + 2 * N] value = cyclic_values(own, rate_design, basis, nu_at, alpha_at);
     vector[N] by_trial = race_log_density(rt, value, threshold, rate, fast, log_slow);
     if (pointwise) {
-      print(by_trial + log_eta_f[subject]);  // as output, each number would need a column
+      print_encoded(by_trial + log_eta_f[subject]);
     } else if (mixture) {
       contaminant_probability[:, 1] += exp(log(fast) - by_trial) / draws;
       contaminant_probability[:, 2] += exp(log_slow - by_trial) / draws;

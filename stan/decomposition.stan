@@ -16,6 +16,7 @@ functions {
   #include functions/contaminants.stan
   #include functions/effects.stan
   #include functions/whitening.stan
+  #include functions/printing.stan
 
   /**
    * Each row's decision mean, decision shape, sensorimotor mean and sensorimotor sd.
@@ -212,7 +213,7 @@ generated quantities {
 
     log_likelihood[d] = dot_product(weight, log_mass);
     if (pointwise) {
-      print(log_mass);  // as output, each number would need a column
+      print_encoded(log_mass);
     } else {
       outlier_probability += other[:N] ./ (other[:N] + density[:N]) / D;
     }

@@ -16,6 +16,7 @@ functions {
   #include functions/rows.stan
   #include functions/effects.stan
   #include functions/whitening.stan
+  #include functions/printing.stan
 }
 data {
   int<lower=0, upper=1> sampling;
@@ -124,6 +125,24 @@ transformed data {
     }
   }
   mass[(N + 1):, 4] = ones_vector(M - N);
+
+  // The same as sparse rows, which multiply the odds of all subjects.
+  vector[4 * M] entry;
+  array[4 * M] int entry_column;
+  array[M + 1] int mass_start = ones_int_array(M + 1);
+  int entries = 0;
+  for (m in 1:M) {
+    for (k in 1:4) {
+      if (mass[m, k] > 0) {
+        entries += 1;
+        entry[entries] = mass[m, k];
+        entry_column[entries] = (k - 1) * J + subject[m];
+      }
+    }
+    mass_start[m + 1] = entries + 1;
+  }
+  vector[entries] sparse_mass = entry[:entries];
+  array[entries] int mass_column = entry_column[:entries];
 }
 parameters {
   vector[K * sampling] beta_raw;
@@ -218,7 +237,8 @@ model {
     }
     matrix[J, learn_accuracy] accuracy = theta[:, first_accuracy:(first_share - 1)];
     matrix[J, 4] odds = contaminant_odds(log_odds, share_kind, accuracy);
-    vector[M] other = rows_dot_product(mass, odds[subject]);
+    vector[4 * J] all_odds = to_vector(odds);
+    vector[M] other = csr_matrix_times_vector(M, 4 * J, sparse_mass, mass_column, mass_start, all_odds);
     vector[V] value = cell_values(theta, item, design, design_column, design_start);
     vector[M] elapsed = time - value[nondecision];
     vector[M] t = positive_part(elapsed);
@@ -257,7 +277,7 @@ generated quantities {
 
     log_likelihood[d] = dot_product(weight, log_mass) - dot_product(window_weight, log_window);
     if (pointwise) {
-      print(append_row(log_mass, log_window));  // as output, each number would need a column
+      print_encoded(append_row(log_mass, log_window));
     } else if (shares) {
       contaminant_probability[:, 1] += exp(log(part[:, 1]) - log_mass) / D;
       if (!learn_lapses) {

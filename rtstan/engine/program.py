@@ -82,8 +82,10 @@ class Program:
         result = self.sample(fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=12)
         (console,) = result.stdout_files or []
         with Path(console).open("rb") as lines:
-            printed = [np.fromstring(line[1:-2], sep=",") for line in lines if line[:1] == b"["]
-        return {name: x[0] for name, x in result.stan_variables().items()}, np.array(printed)
+            printed = [
+                np.fromstring(row[1:-2], np.int32, sep=",") for row in lines if row[:1] == b"["
+            ]
+        return {name: x[0] for name, x in result.stan_variables().items()}, _decoded(printed)
 
     def sample(self, show_progress: bool = False, **options: Any) -> CmdStanMCMC:
         """One chain. Its draws must be read before the program is closed."""
@@ -145,6 +147,12 @@ def open_program(name: str, data: Data | bytes, tag: str = "") -> Iterator[Progr
             f"The Stan program {name!r} stopped before it had finished: it may have been killed, "
             f"or run out of memory or disk space. Run again to resume. {_last_words(error)}"
         ) from error
+
+
+def _decoded(printed: list[Any]) -> Floats:
+    """The inverse of `print_encoded` in stan/functions/printing.stan."""
+    scaled = np.array(printed) / 2**24
+    return np.where(scaled > -127, np.sinh(scaled), -np.inf)
 
 
 def _last_words(error: Exception) -> str:

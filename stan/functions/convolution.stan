@@ -19,6 +19,16 @@ int gamma_family() { return 3; }
 int exponential_family() { return 4; }
 int constant_family() { return 5; }
 
+/** The Wald density at t, times t^moment. */
+vector wald_moment(vector t, vector threshold, vector rate, int moment) {
+  vector[rows(t)] scale = wald_scale(t);
+  vector[rows(t)] mass = wald_density(t, scale, threshold, rate);
+  if (moment == 1) {
+    mass = mass .* t;
+  }
+  return mass;
+}
+
 /**
  * Wald plus Gaussian with mean zero and `variance` > 0, at any real x.
  * The nodes are evenly spaced in the fourth root of the decision time.
@@ -39,12 +49,8 @@ vector wald_plus_gaussian(vector x, vector threshold, vector rate, vector varian
   for (node in 1:nodes) {
     vector[n] root_squared = square(root);
     vector[n] t = square(root_squared);
-    vector[n] mass = wald_density(t, threshold, rate) .* exp(curvature .* square(x - t))
-                     .* root_squared .* root;
-    if (moment == 1) {
-      mass = mass .* t;
-    }
-    total += mass;
+    total += wald_moment(t, threshold, rate, moment) .* exp(curvature .* square(x - t))
+             .* root_squared .* root;
     root += spacing;
   }
   return (4 / sqrt(2 * pi())) * total .* spacing .* inv_sqrt(variance);
@@ -58,15 +64,8 @@ vector blurred_wald(vector t, vector threshold, vector rate, vector reach, int m
   vector[rows(t)] shifted = t - reach;
   vector[rows(t)] before = positive_part(shifted);
   vector[rows(t)] after = t + reach;
-  vector[rows(t)] early = wald_density(before, threshold, rate);
-  vector[rows(t)] middle = wald_density(t, threshold, rate);
-  vector[rows(t)] late = wald_density(after, threshold, rate);
-  if (moment == 1) {
-    early = early .* before;
-    middle = middle .* t;
-    late = late .* after;
-  }
-  return (early + 4 * middle + late) / 6;
+  return (wald_moment(before, threshold, rate, moment) + 4 * wald_moment(t, threshold, rate, moment)
+          + wald_moment(after, threshold, rate, moment)) / 6;
 }
 
 /**

@@ -5,19 +5,20 @@
 // accumulator of a row is its winner.
 
 /** Probability that accumulator k is still running at t. */
-vector running(vector t, vector value, array[] int threshold, array[] int rate) {
+vector running(vector t, vector scale, vector value, array[] int threshold, array[] int rate) {
   vector[rows(t)] own_threshold = value[threshold];
   vector[rows(t)] own_rate = value[rate];
-  return wald_survival(t, own_threshold, own_rate);
+  return wald_survival(t, scale, own_threshold, own_rate);
 }
 
 /** Joint density of the winner finishing at t while every other accumulator runs on. */
 vector race_density(vector t, vector value, array[,] int threshold, array[,] int rate) {
+  vector[rows(t)] scale = wald_scale(t);
   vector[rows(t)] winner_threshold = value[threshold[1]];
   vector[rows(t)] winner_rate = value[rate[1]];
-  vector[rows(t)] density = wald_density(t, winner_threshold, winner_rate);
+  vector[rows(t)] density = wald_density(t, scale, winner_threshold, winner_rate);
   for (k in 2:size(rate)) {
-    density = density .* running(t, value, threshold[k], rate[k]);
+    density = density .* running(t, scale, value, threshold[k], rate[k]);
   }
   return density;
 }
@@ -78,9 +79,10 @@ vector race_log_density(vector t, vector value, array[,] int threshold, array[,]
  */
 vector race_silence(vector t, vector value, array[,] int threshold, array[,] int rate,
                     data matrix rule) {
-  vector[rows(t)] silence = running(t, value, threshold[1], rate[1]);
+  vector[rows(t)] scale = wald_scale(t);
+  vector[rows(t)] silence = running(t, scale, value, threshold[1], rate[1]);
   for (k in 2:size(rate)) {
-    silence = silence .* running(t, value, threshold[k], rate[k]);
+    silence = silence .* running(t, scale, value, threshold[k], rate[k]);
   }
   if (rows(rule)) {
     // Stop where any accumulator's drift is 7 sds past its threshold: the race is over by then.

@@ -43,19 +43,22 @@ real wald_log_survival(real t, real threshold, real rate) {
   return result;
 }
 
+/** The `scale` that the next two functions take, so that a race finds it once for all its runners. */
+vector wald_scale(vector t) {
+  return inv_sqrt(2 * t);
+}
+
 /** Density of finishing at t. It underflows below 1e-290. */
-vector wald_density(vector t, vector threshold, vector rate) {
-  vector[rows(t)] scale = inv_sqrt(2 * t);
+vector wald_density(vector t, vector scale, vector threshold, vector rate) {
   vector[rows(t)] short = (threshold - rate .* t) .* scale;
   return exp(-0.5 * log(pi()) - square(short)) .* threshold .* scale ./ t;
 }
 
 /** Probability of not having finished by t. Underflow costs it at most 1e-170. */
-vector wald_survival(vector t, vector threshold, vector rate) {
+vector wald_survival(vector t, vector scale, vector threshold, vector rate) {
   vector[rows(t)] exponent = 2 * threshold .* rate;
   vector[rows(t)] survival;
   if (log_sum_exp(exponent) < 300) {
-    vector[rows(t)] scale = inv_sqrt(2 * t);
     vector[rows(t)] drift = rate .* t;
     survival = 0.5 * (erfc((drift - threshold) .* scale)
                       - exp(exponent) .* erfc((drift + threshold) .* scale));

@@ -45,7 +45,7 @@ class Likelihood:
         return self._generate(draws)[0]
 
     def pointwise(self, draws: Draws) -> Floats:
-        """The log likelihood, draws by trials, to six significant figures."""
+        """The log likelihood, draws by trials, to seven significant figures."""
         log_mass = self._generate(draws, pointwise=1)[1]
         return log_mass[:, self.layout.row] - log_mass[:, self.layout.window]
 

@@ -51,7 +51,7 @@ class RaceLikelihood:
         return self._generate(draws, pointwise=False)[0]
 
     def pointwise(self, draws: Draws) -> Floats:
-        """The log likelihood, draws by trials, to six significant figures."""
+        """The log likelihood, draws by trials, to seven significant figures."""
         log_mass = self._generate(draws, pointwise=True)[1]
         return log_mass[:, self.layout.row] - log_mass[:, len(self) + self.layout.window]
 

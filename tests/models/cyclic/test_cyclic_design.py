@@ -31,7 +31,7 @@ def test_seconds_give_the_program_the_same_numbers(table, read, model):
     in_ms, in_s = (CyclicLikelihood(model.bind(t).parameters, t).data for t in both)
     assert [t.unit for t in both] == ["ms", "s"]
     np.testing.assert_equal(in_ms, in_s)
-    np.testing.assert_allclose(in_s["rt"], table["rt"])
+    np.testing.assert_allclose(np.sort(in_s["rt"]), np.sort(table["rt"]))
 
 
 def test_simulated_subjects_start_at_different_places():
