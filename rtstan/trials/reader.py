@@ -15,7 +15,7 @@ from rtstan.trials.selection import outcome_sources, select
 from rtstan.trials.sources import Source, load
 from rtstan.trials.trials import Trials, Unit
 from rtstan.trials.units import find_unit, to_seconds
-from rtstan.trials.unusable import remove_unusable
+from rtstan.trials.unusable import is_cut_at_deadline, remove_unusable
 from rtstan.trials.wording import some
 
 
@@ -137,6 +137,9 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     subjects = natural_order(found["subject"].unique())
     trial = found["trial"].to_numpy()
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
+    deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
+    if deadline is not None and is_cut_at_deadline(rows):
+        upper = min(upper, float(deadline.max()))
     roles = ("rt", "response", "correct", "correct_response")
     unsorted = Trials(
         table=rows.table,
@@ -150,8 +153,8 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         trial=trial.astype(np.int64) if (trial % 1 == 0).all() else trial,
         session=found["session"].to_numpy(dtype=object) if rows.has("session") else None,
         unit=unit,
-        deadline=to_seconds(found["deadline"], unit) if request.has_deadline else None,
-        truncated=(lower, upper) if request.truncated else None,
+        deadline=deadline,
+        truncated=(lower, upper) if request.truncated or upper < np.inf else None,
         nogo=choices.nogo,
         set_aside=rows.ledger(),
         arguments=request.given,

@@ -54,12 +54,23 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
     before = set(rows.found["subject"].dropna().unique())
     rows.set_aside(unusable, reasons)
     if late := (reasons == LATE).sum():
+        effect = (
+            "The data count as truncated at the deadline."
+            if is_cut_at_deadline(rows)
+            else "Beside omissions, that cannot be allowed for and biases a race model."
+        )
         rows.notes.append(
-            f"Leaving out {count(late, 'RT')} past the deadline trims the slow tail, which biases "
-            "a race model. To count them as omissions, make those RTs blank."
+            f"Leaving out {count(late, 'RT')} past the deadline trims the slow tail. {effect} "
+            "To count them as omissions, make those RTs blank."
         )
     if lost := before - set(rows.found["subject"].unique()):
         rows.notes.append(f"No usable trial was left for subject {some(natural_order(lost))}.")
+
+
+def is_cut_at_deadline(rows: Rows) -> bool:
+    """Whether late RTs were set aside, and no trial without a response is left to stand for any."""
+    has_silences = rows.request.nogo or rows.found["silent"].any()
+    return bool((rows.ledger()["reason"] == LATE).any() and not has_silences)
 
 
 def _in_design(rows: Rows) -> Iterator[Fault]:

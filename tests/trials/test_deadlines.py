@@ -111,10 +111,18 @@ def test_go_nogo_must_be_declared(arguments, go_nogo, read):
         read(go_nogo, **arguments)
 
 
-def test_dropping_late_rts_is_noted_as_a_bias(table, read):
+def test_dropping_late_rts_truncates_the_data_at_the_deadline(table, read):
     table.loc[MISSED, "rt"] = 2.5
     trials = read(table, deadline=2, drop_unusable=True)
-    assert any("2 RTs past the deadline" in note for note in trials.notes)
+    assert trials.truncated == (0, 2) and not trials.keeps_omissions
+    assert any("2 RTs past the deadline" in note and "truncated" in note for note in trials.notes)
+
+
+def test_dropping_late_rts_beside_omissions_is_noted_as_a_bias(table, read):
+    table.loc[MISSED, "rt"] = [2.5, np.nan]
+    trials = read(table, deadline=2, drop_unusable=True)
+    assert trials.truncated is None and trials.keeps_omissions
+    assert any("1 RT past the deadline" in note and "biases" in note for note in trials.notes)
 
 
 def test_keep_may_trim_where_truncated_says_the_same(table, read):

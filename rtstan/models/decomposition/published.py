@@ -125,7 +125,7 @@ def _check(trials: Trials, varies: bool) -> None:
     n_omitted = int(np.isnan(trials.rt).sum())
     beyond = {
         f"omissions, of which these data have {n_omitted:,}": n_omitted > 0,
-        f"trimmed RTs, as {option('truncated')} declares": trials.truncated is not None,
+        f"trimmed RTs, as {option('truncated')} declares": trials.arguments.get("truncated"),
         "a deadline that varies within a subject": varies,
     }
     for what in (what for what, found in beyond.items() if found):
