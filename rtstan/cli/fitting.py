@@ -92,6 +92,9 @@ def run(
     if fit.converged is False:
         announce("the fit has NOT CONVERGED: do not report these numbers.")
         return status.NOT_CONVERGED
+    if studies := fit.run.get("unconverged_studies"):
+        announce(f"a fit for {', '.join(studies)} has NOT CONVERGED: do not report that study.")
+        return status.NOT_CONVERGED
     return status.FAILED if written.failures else status.DONE
 
 

@@ -46,7 +46,9 @@ class Validation:
         """The fit with this study's tables, which are then saved with it and in its report."""
         tables = fit.tables | {name: self.table, f"{name}_summary": self.summary}
         studies = fit.run.get("studies", {}) | {name: self.caption()}
-        return dataclasses.replace(fit, tables=tables, run=fit.run | {"studies": studies})
+        unconverged = fit.run.get("unconverged_studies", []) + [name] * (not self.converged)
+        run = fit.run | {"studies": studies, "unconverged_studies": unconverged}
+        return dataclasses.replace(fit, tables=tables, run=run)
 
     def __repr__(self) -> str:
         return str(self)

@@ -137,6 +137,7 @@ def test_command_on_one_subject(table, tmp_path):
     )
     run = json.loads((out / "run.json").read_text())
     assert status == 3 and run["not_written"] == []
+    assert "prior_sensitivity" in run["unconverged_studies"]
     assert any("in the first stage" in problem for problem in run["problems"])
     assert pd.read_csv(out / "lapse_priors.csv")["sd_of_log"].tolist() == [0.15, 0.6]
     for name in "figures/prior_sensitivity.png", "descriptive_comparison.csv", "mixture.csv":
