@@ -2,23 +2,18 @@
 
     python benchmarks/validate_workflow.py [STEP ...]
 
-With no step, all are run. `forstmann` and `memory` read the public data in $RTSTAN_DATA. The exit
-status is 1 if any step fails.
+With no step, all are run. `forstmann` and `memory` read the public data in $RTSTAN_DATA, and the
+calibrations remake their figures in docs/figures. The exit status is 1 if any check fails.
 """
 
-import argparse
-import os
-import sys
-import tempfile
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
+from datasets import SIMULATED, race, read
+from measuring import measured
+from validating import check, run_steps
 
 import rtstan
 from rtstan import HalfNormal, Normal, Race, Trials
@@ -26,7 +21,7 @@ from rtstan.models.base import cpu_seconds
 from rtstan.studies.calibration import Calibration
 
 SEED = 1
-COLUMNS = {"subject": "subject", "rt": "rt", "response": "response", "correct_response": "stimulus"}
+FIGURES = Path(__file__).parents[1] / "docs/figures"
 # The range of real two-choice experiments. The default priors also allow RTs of a minute.
 PRIORS = {
     "rate: Intercept": Normal(0.7, 0.2),
@@ -57,51 +52,44 @@ def design(n_subjects: int = 4, n_trials: int = 200) -> Trials:
             "rt": 0.4 + row % 97 / 200,
         }
     )
-    return rtstan.read_trials(table, **COLUMNS)
+    return rtstan.read_trials(table, **SIMULATED)
 
 
-def public(name: str) -> Path:
-    if not os.environ.get("RTSTAN_DATA"):
-        sys.exit("Set RTSTAN_DATA to the folder of public data: see docs/contributing.md.")
-    return Path(os.environ["RTSTAN_DATA"]) / name
-
-
-def show(study: Calibration, figure: Path) -> None:
+def calibrated(figure: str, **options: Any) -> Calibration:
+    started = cpu_seconds()
+    study = rtstan.calibrate(VARYING, design(), seed=SEED, **options)
     summary = study.summary()
-    print(study)
+    print(f"{study}\nIt took {cpu_seconds() - started:.0f} CPU s.")
     print(f"Quadrature was in use in {study.runs['quadrature'].sum()} fits.")
     print(f"{(summary['p_value'] <= 0.01).sum()} quantities are outside their own 99% bands.")
     print(summary.to_string(index=False, float_format="{:.3g}".format))
     print(study.runs[study.runs["status"] != "converged"].to_string(index=False))
-    rtstan.plots.calibration(study).save(figure, dpi=110, verbose=False)
+    rtstan.plots.calibration(study).save(FIGURES / figure, dpi=110, verbose=False)
+    return study
 
 
-def calibration(figures: Path) -> bool:
-    study = rtstan.calibrate(VARYING, design(), replications=200, seed=SEED)
-    show(study, figures / "calibration.png")
-    return study.passed
+def calibration() -> None:
+    check("passed", calibrated("calibration.png", replications=200).passed, 1, 1)
 
 
 def fast_clock(trials: Trials, _: np.random.Generator) -> Trials:
     return trials.with_outcomes(1.1 * trials.rt, trials.response)
 
 
-def wrong_simulator(figures: Path) -> bool:
+def wrong_simulator() -> None:
     """RTs that are 10% too long must be caught."""
-    study = rtstan.calibrate(VARYING, design(), replications=50, seed=SEED, alter=fast_clock)
-    show(study, figures / "calibration-wrong.png")
-    return not study.summary()["inside"].all()
+    summary = calibrated("calibration-wrong.png", replications=50, alter=fast_clock).summary()
+    check("quantities outside the bands", (~summary["inside"]).sum(), 1, len(summary))
 
 
-def forstmann(_: Path) -> bool:
-    columns = COLUMNS | {"response": "resp", "correct_response": "stim"}
-    trials = rtstan.read_trials(public("forstmann2008.csv"), **columns)
+def forstmann() -> None:
+    trials = read("forstmann2008.csv")
     table = rtstan.compare(
         by_condition=Race(threshold="condition").fit(trials, seed=SEED),
         constant=Race().fit(trials, seed=SEED),
     )
     print(table.to_string(index=False))
-    return table["model"][0] == "by_condition"
+    check("a threshold by condition wins", table["model"][0] == "by_condition", 1, 1)
 
 
 def simulated(truth: Race) -> Trials:
@@ -110,71 +98,33 @@ def simulated(truth: Race) -> Trials:
     return structure.trials.with_outcomes(outcomes.rt[0], outcomes.response[0])
 
 
-def generating_model(_: Path) -> bool:
+def generating_model() -> None:
     """The same effect of emphasis, put on the threshold or on the rate."""
     by_rate = CONSTANT.priors | {"rate: emphasis[speed]": PRIORS["threshold: emphasis[speed]"]}
     models = {"threshold": VARYING, "rate": Race(rate="match + emphasis", priors=by_rate)}
-    found = []
     for name, truth in models.items():
         trials = simulated(truth)
         table = rtstan.compare({key: model.fit(trials, seed=SEED) for key, model in models.items()})
         print(f"Simulated with an effect on the {name}:\n{table.to_string(index=False)}")
-        found.append(table["model"][0] == name)
-    return all(found)
+        check("the generating model wins", table["model"][0] == name, 1, 1)
 
 
-def units(_: Path) -> bool:
+def units() -> None:
     seconds = simulated(VARYING)
-    ms = rtstan.read_trials(seconds.table.assign(rt=seconds.table["rt"] * 1000), **COLUMNS)
+    ms = rtstan.read_trials(seconds.table.assign(rt=seconds.table["rt"] * 1000), **SIMULATED)
     elpd = {trials.unit: VARYING.fit(trials, seed=SEED).loo().elpd for trials in (seconds, ms)}
     print(elpd)
-    return elpd["s"] == elpd["ms"]
+    check("elpd in s less that in ms", elpd["s"] - elpd["ms"], 0, 0)
 
 
-def peak_memory(work: Callable[[], object]) -> int:
-    """The most resident bytes of this process and its children together, sampled every 10 ms."""
-    thread, peak, process = threading.Thread(target=work), 0, psutil.Process()
-    thread.start()
-    while thread.is_alive():
-        with suppress(psutil.Error):
-            own = process.cmdline()  # a child that is still starting shares this process's memory
-            children = [child for child in process.children() if child.cmdline() != own]
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *children]))
-        time.sleep(0.01)
-    return peak
-
-
-def memory(_: Path) -> bool:
-    columns = {"subject": "id", "response": "response", "correct_response": "stim_cat"}
-    path = public("wagenmakers2008_lexical.csv")
-    trials = rtstan.read_trials(path, rt="rt", drop_unusable=True, **columns)
-    fit = Race(rate="match * stim_cat", threshold="condition").fit(trials, seed=SEED)
-    started = cpu_seconds()
-    peak = peak_memory(fit.loo)
-    print(f"{fit.loo()}\nLOO took {cpu_seconds() - started:.0f} CPU s and {peak / 1e6:.0f} MB.")
-    return peak < 1e9
-
-
-STEPS = [forstmann, generating_model, units, memory, calibration, wrong_simulator]
-
-
-def main() -> int:
-    steps = {step.__name__: step for step in STEPS}
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("steps", nargs="*", metavar="STEP", help=", ".join(steps))
-    parser.add_argument("--figures", type=Path, default=Path(tempfile.gettempdir()), metavar="DIR")
-    arguments = parser.parse_args()
-    for name in set(arguments.steps) - set(steps):
-        parser.error(f"there is no step {name!r}: choose from {', '.join(steps)}")
-    arguments.figures.mkdir(parents=True, exist_ok=True)
-    passed = []
-    for name in arguments.steps or steps:
-        started = cpu_seconds()
-        passed.append(steps[name](arguments.figures))
-        outcome = "ok" if passed[-1] else "FAILED"
-        print(f"== {name}: {outcome}, in {cpu_seconds() - started:.0f} CPU s\n", flush=True)
-    return int(not all(passed))
+def memory() -> None:
+    name = "wagenmakers2008_lexical.csv"
+    fit = race(name).fit(read(name), seed=SEED)
+    with measured() as cost:
+        loo = fit.loo()
+    print(f"{loo}\nLOO took {cost.cpu:.0f} CPU s.")
+    check("MB", cost.memory / 1e6, 0, 1000)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_steps([forstmann, generating_model, units, memory, calibration, wrong_simulator])

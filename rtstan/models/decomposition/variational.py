@@ -69,8 +69,6 @@ class VariationalFit:
         Each trial's q(M = 0).
     decision_time, sensorimotor_time
         Each trial's expected components, supposing that it is no outlier.
-    reconstruction_error
-        Each response time less those two.
     """
 
     decision_mean: Floats
@@ -83,7 +81,6 @@ class VariationalFit:
     p_outlier: Floats
     decision_time: Floats
     sensorimotor_time: Floats
-    reconstruction_error: Floats
 
 
 def fit_variational(
@@ -129,7 +126,6 @@ def fit_variational(
         p_outlier=state.p_outlier,
         decision_time=state.decision.mean,
         sensorimotor_time=state.sensorimotor.mean,
-        reconstruction_error=state.residual,
     )
 
 

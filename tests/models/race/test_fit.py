@@ -7,6 +7,7 @@ from scipy import stats
 
 import rtstan
 from rtstan import InputError, Race
+from rtstan.engine import sampling
 from rtstan.models import proof
 
 COLUMNS = {"subject": "subject", "response": "response", "correct_response": "stimulus"}
@@ -55,6 +56,17 @@ def test_rows_that_fail_at_the_posterior_are_replaced(small_trials, monkeypatch)
     coarse, exact = Race(threshold="emphasis").fit(small_trials, **QUICK).run["quadrature"]
     assert coarse["error_sd"] > 0.05
     assert exact["width"] == 0
+
+
+def test_a_refitted_pilot_leaves_the_posterior_with_items_as_it_was(small_trials, monkeypatch):
+    table = small_trials.table
+    trials = rtstan.read_trials(table.assign(item=np.arange(len(table)) // 2 % 20), **COLUMNS)
+    model = Race(rate="match + (1 | item)", threshold="emphasis")
+    usual = model.fit(trials, **QUICK)
+    monkeypatch.setattr(sampling, "FARTHEST_Z", 0)
+    a, b = usual.summary(), model.fit(trials, **QUICK).summary()
+    error = np.sqrt(a["sd"] ** 2 / a["ess_bulk"] + b["sd"] ** 2 / b["ess_bulk"])
+    assert 0 < ((a["mean"] - b["mean"]) / error).abs().max() < 4
 
 
 def test_wild_trials_are_flagged_and_do_not_pin_the_nondecision_time(small_trials):
