@@ -3,6 +3,7 @@
 import importlib
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -85,6 +86,11 @@ def _die_with(parent: int, tag: str) -> None:
     while parent in (process.pid for process in psutil.Process().parents()):
         time.sleep(_ORPHAN_SECONDS)
     stop_children(tag)
-    remove_scratch(tag)
-    stop_children(tag)  # the task may have tried again meanwhile
-    os._exit(1)
+    # The task would try again beside any clean-up here. Replacing the process ends it first.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    os.execve(sys.executable, [sys.executable, "-m", __name__, tag], environment)
+
+
+if __name__ == "__main__":  # a worker that has lost its parent
+    stop_children(sys.argv[1])
+    remove_scratch(sys.argv[1])

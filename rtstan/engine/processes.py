@@ -53,7 +53,7 @@ def uninterrupted() -> Iterator[list[int]]:
     previous = {
         number: signal.signal(number, lambda number, _: held.append(number))
         for number in (signal.SIGINT, signal.SIGTERM)
-        if is_main and signal.getsignal(number) is not None
+        if is_main and signal.getsignal(number) not in (None, signal.SIG_IGN)
     }
     try:
         yield held
@@ -94,7 +94,8 @@ def run_all(commands: Sequence[Command], folder: Path, at_once: int = 1) -> list
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
-                started.append(_Job(waiting.pop(0), folder))
+                with uninterrupted():
+                    started.append(_Job(waiting.pop(0), folder))
                 running.add(started[-1])
             time.sleep(_POLL_SECONDS)
             running = {job for job in running if not job.has_succeeded()}

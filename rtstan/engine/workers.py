@@ -140,7 +140,8 @@ class ParallelWorkers(Workers):
                     self._futures[future] = index
             waiting = set(self._futures)
             while waiting:
-                done, waiting = wait(waiting, WAKE_SECONDS, FIRST_COMPLETED)
+                with uninterrupted():  # or `wait` could leave a future locked
+                    done, waiting = wait(waiting, WAKE_SECONDS, FIRST_COMPLETED)
                 for future in sorted(done, key=_has_failed):  # results are kept before an error
                     yield self._futures[future], future.result()
         except Exception as error:

@@ -216,11 +216,9 @@ def test_an_interruption_stops_the_whole_compiler(machine, interruption):
 def test_a_killed_process_leaves_no_lock_and_its_litter_is_swept(machine):
     machine.while_compiling(machine.STALL)
     process = machine.start_compiling()
-    descendants = machine.wait_until_stalled(process)
-    process.kill()
+    machine.wait_until_stalled(process)
+    processes._kill_tree(process.pid)
     process.wait()
-    for orphan in machine.survivors(descendants):
-        processes._kill_tree(orphan.pid)
     [litter] = machine.cache.glob("work/*")
     os.utime(litter, (time.time() - 2 * 86400,) * 2)
     machine.while_compiling("")

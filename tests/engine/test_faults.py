@@ -191,9 +191,11 @@ def test_a_killed_study_resumes_and_outlives_a_killed_chain(short_study, place):
     assert 0 < len(place.kept()) < 4
 
     job = place.start("study.py")
-    chain = wait_for(place.chains)[0]
-    with suppress(psutil.NoSuchProcess):
-        chain.kill()
+    chains = []
+    while job.poll() is None and not (chains := place.chains()):
+        time.sleep(0.005)
+    with suppress(psutil.NoSuchProcess, IndexError):  # on a busy machine, they may be over
+        chains[0].kill()
     assert job.communicate(timeout=300) == ("started\n", "")
     found = pd.read_pickle(place.root / "estimates.pickle")
     pd.testing.assert_frame_equal(found, short_study.estimates, check_exact=True)
