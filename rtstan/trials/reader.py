@@ -15,7 +15,7 @@ from rtstan.trials.selection import outcome_sources, select
 from rtstan.trials.sources import Source, load
 from rtstan.trials.trials import Trials, Unit
 from rtstan.trials.units import find_unit, to_seconds
-from rtstan.trials.unusable import is_cut_at_deadline, remove_unusable
+from rtstan.trials.unusable import lacks_slow_trials, remove_unusable
 from rtstan.trials.wording import some
 
 
@@ -138,8 +138,8 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     trial = found["trial"].to_numpy()
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
     deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
-    if deadline is not None and is_cut_at_deadline(rows):
-        upper = min(upper, float(deadline.max()))
+    if deadline is not None and upper == np.inf and lacks_slow_trials(rows):
+        upper = float(deadline.max())
     roles = ("rt", "response", "correct", "correct_response")
     unsorted = Trials(
         table=rows.table,

@@ -119,6 +119,13 @@ class Trials:
         return self.deadline is not None and not (self.truncated and self.truncated[1] < np.inf)
 
     @property
+    def is_cut_at_deadline(self) -> bool:
+        """Whether the upper bound was not declared, and only stands for each trial's deadline."""
+        is_declared = (self.arguments.get("truncated") or [None])[-1] is not None
+        is_cut = self.deadline is not None and not self.keeps_omissions
+        return is_cut and not is_declared and bool(self.arguments.get("drop_unusable"))
+
+    @property
     def names(self) -> tuple[str, ...]:
         """Every name that `predictors` knows."""
         declared = ["subject", "trial"] + ([] if self.session is None else ["session"])

@@ -56,7 +56,7 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
     if late := (reasons == LATE).sum():
         effect = (
             "The data count as truncated at the deadline."
-            if is_cut_at_deadline(rows)
+            if lacks_slow_trials(rows)
             else "Beside omissions, that cannot be allowed for and biases a race model."
         )
         rows.notes.append(
@@ -67,7 +67,7 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
         rows.notes.append(f"No usable trial was left for subject {some(natural_order(lost))}.")
 
 
-def is_cut_at_deadline(rows: Rows) -> bool:
+def lacks_slow_trials(rows: Rows) -> bool:
     """Whether late RTs were set aside, and no trial without a response is left to stand for any."""
     has_silences = rows.request.nogo or rows.found["silent"].any()
     return bool((rows.ledger()["reason"] == LATE).any() and not has_silences)

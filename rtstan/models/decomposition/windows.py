@@ -31,6 +31,8 @@ class Windows:
         self.lower, self._upper = trials.truncated or (0.0, np.inf)
         self.n_late = int((trials.set_aside["reason"] == LATE).sum())
         self.closed = self.n_late > 0 or self._upper < np.inf
+        if trials.is_cut_at_deadline:  # other trials are cut at their own
+            self._upper = np.inf
 
     def subject(self, trials: Trials) -> Ints:
         """Each trial's place among the fitted subjects; new ones are numbered after those."""
