@@ -37,13 +37,9 @@ def decomposition_table(size: float) -> pd.DataFrame:
     rng = np.random.default_rng(1)
     medians = {"decision_mean": 350, "decision_shape": 1500, "sensorimotor_mean": 230}
     values = {name: median * rng.lognormal(0, 0.1, 28) for name, median in medians.items()}
-    return (
-        rtstan.Decomposition()
-        .simulate(
-            n_trials=round(1024 * size), seed=1, sensorimotor_sd=25, outlier_share=0.015, **values
-        )
-        .dropna(subset="rt")
-    )
+    values |= {"sensorimotor_sd": 25, "outlier_share": 0.015}
+    table = rtstan.Decomposition().simulate(round(1024 * size), window=3000, seed=1, **values)
+    return table.dropna(subset="rt")
 
 
 @dataclass(frozen=True)

@@ -161,23 +161,19 @@ def _metric(target: Target, chains: list[Chain], first: list[Chain]) -> Floats:
     """The geometric mean of each parameter's variance and the inverse of its gradient's.
 
     The two agree for a Gaussian. Where the posterior has a wall the second is smaller, and heeding
-    it allows a longer step in every other direction.
+    it allows a longer step in every other direction. It also slows that parameter, so it is heeded
+    less for the population's, the fewer they are among all: they then cost the step little.
     """
+    spreads = {name: spread for name, spread in target.spread.items() if spread.size}
+    population = [name for name, x in spreads.items() if x.ndim == 1 and not name.endswith("z")]
+    share = sum(spreads[name].size for name in population) / len(_flat(spreads))
     metric = {}
-    for name, spread in target.spread.items():
-        if spread.size:
-            variance = _pooled([chain.variables[name] for chain in chains], spread**2)
-            stiffness = _pooled([chain.gradients[name] for chain in first], spread**-2.0)
-            metric[name] = variance / np.sqrt(np.fmin(variance * stiffness, 100).clip(1))
-    return _flat(_hastened(metric))
-
-
-def _hastened(metric: Variables) -> Variables:
-    """The population's parameters mix most slowly, and where they are few among many they can
-    take longer strides at little cost to the step size."""
-    own = [name for name, x in metric.items() if x.ndim == 1 and not name.endswith("z")]
-    share = sum(metric[name].size for name in own) / len(_flat(metric))
-    return metric | {name: metric[name] * np.clip((9 * share) ** -0.5, 1, 2) for name in own}
+    for name, spread in spreads.items():
+        variance = _pooled([chain.variables[name] for chain in chains], spread**2)
+        stiffness = _pooled([chain.gradients[name] for chain in first], spread**-2.0)
+        relief = np.clip(3 * share**0.5, 0.5, 1) if name in population else 1
+        metric[name] = variance / (relief * np.fmin(variance * stiffness, 100) ** 0.5).clip(1)
+    return _flat(metric)
 
 
 def _depth(first: list[Chain]) -> int:
