@@ -101,7 +101,7 @@ def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[
         yield f"{what} by subject", [_shares(replicates, subjects)]
     if replicates.has_accuracy:
         yield "accuracy by RT", [_accuracy_by_rt(replicates, groups) for groups in conditions]
-    if trials.deadline is not None:
+    if trials.keeps_omissions:
         n = np.bincount(subjects.codes)[:, None].astype(float)
         omitted = choices.compare_omissions(replicates, subjects).apply(lambda x: x / n)
         yield "omissions by subject", [_proportions(subjects.labels(named=True), omitted, n)]

@@ -155,7 +155,7 @@ def _check_plots(fit: Fit, level: float, by: By) -> Wanted:
             "Fifths are taken within each subject.",
             {"by": by},
         )
-    if trials.deadline is not None:
+    if trials.keeps_omissions:
         yield (
             "omissions",
             "Omissions by subject",
@@ -193,7 +193,7 @@ def _check_tables(fit: Fit, level: float, by: By) -> Iterator[Table]:
         yield Table("shares", "Responses", interval, frame)
     frame = groups.beside(distributions.quantiles(replicates, groups, level))
     yield Table("quantiles", "RT quantiles", interval, frame)
-    if fit.trials.deadline is not None:
+    if fit.trials.keeps_omissions:
         yield Table("omissions", "Omissions by subject", interval, fit.omissions(level=level))
     yield Table(
         "coverage",
