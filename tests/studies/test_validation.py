@@ -24,10 +24,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 
 
 @pytest.fixture(scope="module", autouse=True)
-def one_attempt():
+def few_attempts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sampling, "MOST_DRAWS", 1)
-        patch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1])
+        patch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1] * 2)
         yield
 
 
