@@ -30,7 +30,7 @@ class Target:
     ----------
     centre, spread
         A rough mean and sd of each parameter, in the program's order. All are unconstrained.
-        The population's are the vectors, other than whitened effects, whose names end in `z`.
+        A vector belongs to the population, unless its name ends in `z`, as whitened effects' do.
     name_draws
         Turns the program's variables, with chain and draw axes in front, into the posterior.
     refit
