@@ -103,18 +103,6 @@ def test_the_methods_claim_no_lapses_where_there_are_only_guesses(small_fit):
     assert "lapses" not in methods(fit).paragraph
 
 
-@pytest.mark.parametrize("omissions", [0, 1])
-def test_the_methods_say_that_late_rts_were_removed(small_fit, omissions):
-    table = small_fit.trials.table.assign(limit=lambda t: 0.8 + t.index % 2 / 10)
-    table.loc[table.index < omissions, "rt"] = float("nan")
-    columns = small_fit.trials.arguments | {"deadline": "limit", "drop_unusable": True}
-    fit = dataclasses.replace(small_fit, trials=rtstan.read_trials(table, **columns))
-    paragraph = methods(fit).paragraph
-    assert "(RTs) past the trial's deadline had been removed" in paragraph
-    assert ("No allowance was made" in paragraph) == bool(omissions)
-    assert ("renormalised" in paragraph) != bool(omissions)
-
-
 def test_the_methods_say_what_this_fit_did(small_fit):
     model = rtstan.Race(threshold="emphasis", priors={"rate: match": "normal(1, 0.5)"})
     trials = dataclasses.replace(small_fit.trials, truncated=(0.2, np.inf))

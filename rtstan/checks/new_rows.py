@@ -74,9 +74,6 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     subjects = natural_order(subject.unique())
     codes = pd.Index(subjects).get_indexer(pd.Index(subject))[row]
     deadline = _deadline(fitted, table)
-    truncated = fitted.truncated
-    if truncated and deadline is not None and fitted.is_cut_at_deadline:
-        truncated = truncated[0], float(deadline.max())
     unsorted = dataclasses.replace(
         fitted,
         table=table.iloc[row],
@@ -88,7 +85,6 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
         trial=trial.to_numpy()[row],
         session=None if session is None else session.to_numpy(dtype=object)[row],
         deadline=None if deadline is None else deadline[row],
-        truncated=truncated,
     )
     place = np.argsort(np.argsort(codes, kind="stable"))  # where `take` puts each trial
     return NewRows(unsorted.take(np.arange(len(row))), place.reshape(chance.shape), chance)

@@ -10,7 +10,6 @@ import pandas as pd
 from rtstan.checks.posterior import percent, rounded_up
 from rtstan.fit import LEVEL, Fit
 from rtstan.trials import Trials
-from rtstan.trials.unusable import LATE
 from rtstan.trials.wording import count
 
 REFERENCES = {
@@ -76,9 +75,9 @@ def _data(trials: Trials) -> Iterator[str]:
     if keep := trials.arguments.get("keep"):
         yield f"Trials were kept where {keep}."
     lower, upper = trials.truncated or (0, math.inf)
-    sides = {"below": lower, "above": math.inf if trials.is_cut_at_deadline else upper}
+    sides = {"below": lower, "above": upper}
     bounds = [f"{side} {_time(trials, x)}" for side, x in sides.items() if 0 < x < math.inf]
-    if bounds := bounds + ["past the trial's deadline"] * (LATE in reasons):
+    if bounds:
         yield f"Response times (RTs) {' or '.join(bounds)} had been removed."
     else:
         yield "The analysis did not trim response times (RTs)."
@@ -88,8 +87,6 @@ def _unobserved(trials: Trials) -> Iterator[str]:
     """How a race allows for RTs that were not seen."""
     if trials.truncated:
         yield "The likelihood was renormalised for the removed RTs."
-    if trials.keeps_omissions and (trials.set_aside["reason"] == LATE).any():
-        yield "No allowance was made for the RTs that were removed as past the deadline."
     if trials.deadline is not None and trials.keeps_omissions:
         ends = (_time(trials, x) for x in (trials.deadline.min(), trials.deadline.max()))
         span = " to ".join(dict.fromkeys(ends))

@@ -36,6 +36,7 @@ def read_outcomes(rows: Rows) -> None:
         found["correct"] = _scores(rows.column("correct"))
     found["silent"] = logged.isna() | _has_no_response_code(rows, logged)
     found["silent"] |= _timed_out(rows)
+    found["silent"] |= found["rt"] >= found.get("deadline", np.inf)
     found["rt"] = found["rt"].mask(found["silent"])
 
 

@@ -15,7 +15,7 @@ from rtstan.trials.selection import outcome_sources, select
 from rtstan.trials.sources import Source, load
 from rtstan.trials.trials import Trials, Unit
 from rtstan.trials.units import find_unit, to_seconds
-from rtstan.trials.unusable import lacks_slow_trials, remove_unusable
+from rtstan.trials.unusable import remove_unusable
 from rtstan.trials.wording import some
 
 
@@ -138,8 +138,6 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     trial = found["trial"].to_numpy()
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
     deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
-    if deadline is not None and upper == np.inf and lacks_slow_trials(rows):
-        upper = float(deadline.max())
     roles = ("rt", "response", "correct", "correct_response")
     unsorted = Trials(
         table=rows.table,
@@ -154,7 +152,7 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         session=found["session"].to_numpy(dtype=object) if rows.has("session") else None,
         unit=unit,
         deadline=deadline,
-        truncated=(lower, upper) if request.truncated or upper < np.inf else None,
+        truncated=(lower, upper) if request.truncated else None,
         nogo=choices.nogo,
         set_aside=rows.ledger(),
         arguments=request.given,

@@ -119,11 +119,16 @@ class Trials:
         return self.deadline is not None and not (self.truncated and self.truncated[1] < np.inf)
 
     @property
-    def is_cut_at_deadline(self) -> bool:
-        """Whether the upper bound was not declared, and only stands for each trial's deadline."""
-        is_declared = (self.arguments.get("truncated") or [None])[-1] is not None
-        is_cut = self.deadline is not None and not self.keeps_omissions
-        return is_cut and not is_declared and bool(self.arguments.get("drop_unusable"))
+    def bounds(self) -> tuple[Floats, Floats]:
+        """For each trial, the fastest and slowest RT that could have been in the data, in seconds.
+
+        They are 0 and infinity unless the data were truncated. An upper bound trims omissions too,
+        so it is never past the deadline.
+        """
+        lower, upper = (np.full(len(self), bound) for bound in self.truncated or (0.0, np.inf))
+        if self.deadline is None or self.keeps_omissions:
+            return lower, upper
+        return lower, np.minimum(upper, self.deadline)
 
     @property
     def names(self) -> tuple[str, ...]:

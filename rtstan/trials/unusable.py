@@ -13,8 +13,6 @@ from rtstan.trials.trials import Unit
 from rtstan.trials.units import to_seconds
 from rtstan.trials.wording import count, option, some
 
-LATE = "RT past the deadline"
-
 
 @dataclass(frozen=True)
 class Fault:
@@ -53,24 +51,8 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
         raise InputError("\n".join([head, *lines, last + _keep_hint(rows, unusable)]))
     before = set(rows.found["subject"].dropna().unique())
     rows.set_aside(unusable, reasons)
-    if late := (reasons == LATE).sum():
-        effect = (
-            "The data count as truncated at the deadline."
-            if lacks_slow_trials(rows)
-            else "Beside omissions, that cannot be allowed for and biases a race model."
-        )
-        rows.notes.append(
-            f"Leaving out {count(late, 'RT')} past the deadline trims the slow tail. {effect} "
-            "To count them as omissions, make those RTs blank."
-        )
     if lost := before - set(rows.found["subject"].unique()):
         rows.notes.append(f"No usable trial was left for subject {some(natural_order(lost))}.")
-
-
-def lacks_slow_trials(rows: Rows) -> bool:
-    """Whether late RTs were set aside, and no trial without a response is left to stand for any."""
-    has_silences = rows.request.nogo or rows.found["silent"].any()
-    return bool((rows.ledger()["reason"] == LATE).any() and not has_silences)
 
 
 def _in_design(rows: Rows) -> Iterator[Fault]:
@@ -112,10 +94,6 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     yield Fault("several RTs in one cell", several, "", logged)
     yield Fault("RT is not a number", unread, as_omission, logged)
     yield Fault("RT of zero or less", rt <= 0, as_omission, logged)
-    if request.has_deadline:
-        late = rt > to_seconds(found["deadline"], unit)
-        way_on = f"The deadline is when responses stopped being recorded. {as_omission}"
-        yield Fault(LATE, late, way_on, logged)
     if request.truncated:
         lower, upper = to_seconds(request.truncated, unit)
         way_on = "`truncated` says that no such trial is left in the data."

@@ -13,7 +13,6 @@ from rtstan.models.decomposition.simulate import Simulator
 from rtstan.models.decomposition.windows import Windows
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
-from rtstan.trials.wording import count
 
 
 class ExactStructure(Structure):
@@ -32,11 +31,6 @@ class ExactStructure(Structure):
     def notes(self) -> list[str]:
         """How the data's window and missing trials are treated, in sentences."""
         notes = [self.windows.describe()]
-        if self.windows.n_late:
-            notes.append(
-                f"The likelihood is conditional on an RT by the deadline, because "
-                f"{count(self.windows.n_late, 'trial')} past it had been set aside."
-            )
         if "omission_share" in self.parameters.shares:
             slow = "" if self.windows.closed else " too slow for the deadline, or"
             notes.append(f"An omission is a trial that was{slow} never started (omission_share).")

@@ -15,7 +15,7 @@ from rtstan.models.decomposition.variational import Start, fit_variational
 from rtstan.models.decomposition.windows import Windows
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
-from rtstan.trials.wording import count, option
+from rtstan.trials.wording import option
 
 TIMES = (*PARAMETERS, "noise_sd")
 USE_EXACT = "method='exact' (--method exact)"
@@ -77,13 +77,7 @@ class VariationalStructure(Structure):
 
     def notes(self) -> list[str]:
         """How the data's window and missing trials are treated, in sentences."""
-        notes = [self.windows.describe()]
-        if self.windows.n_late:
-            notes.append(
-                f"No allowance is made for the {count(self.windows.n_late, 'trial')} set aside as "
-                "past the deadline, so the fitted slow tail is too light."
-            )
-        return notes
+        return [self.windows.describe()]
 
     def describe(self) -> str:
         start = asdict(self.start) | {"sensorimotor_sd": self.start.sd(self.family)}

@@ -7,7 +7,6 @@ from rtstan.arrays import Floats, Ints
 from rtstan.errors import InputError
 from rtstan.models.decomposition.variational import LEAST_TRIALS
 from rtstan.trials import Trials
-from rtstan.trials.unusable import LATE
 from rtstan.trials.wording import count, option, some
 
 
@@ -18,8 +17,6 @@ class Windows:
     ----------
     lower
         No RT below it is in the data.
-    n_late
-        How many trials were set aside for an RT past the deadline.
     closed
         Whether slow trials were removed from the data, where otherwise they would be omissions.
     """
@@ -29,10 +26,7 @@ class Windows:
         self._trials = trials
         self._slowest = pd.Series(trials.rt).groupby(trials.subject).max().to_numpy()
         self.lower, self._upper = trials.truncated or (0.0, np.inf)
-        self.n_late = int((trials.set_aside["reason"] == LATE).sum())
-        self.closed = self.n_late > 0 or self._upper < np.inf
-        if trials.is_cut_at_deadline:  # other trials are cut at their own
-            self._upper = np.inf
+        self.closed = self._upper < np.inf
 
     def subject(self, trials: Trials) -> Ints:
         """Each trial's place among the fitted subjects; new ones are numbered after those."""

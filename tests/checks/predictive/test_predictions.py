@@ -6,7 +6,6 @@ import pytest
 from scipy import integrate, stats
 
 import rtstan
-from rtstan.checks.new_rows import new_rows
 from rtstan.checks.predictions import prior_predictive
 
 
@@ -98,14 +97,3 @@ def test_prior_predictions_follow_the_prior(small_trials):
     table = prior_predictive(structure, draws=30, seed=1)
     assert len(table) == 30 * len(small_trials)
     assert table["rt"].min() == pytest.approx(np.e, rel=0.02)
-
-
-@pytest.mark.parametrize("model", [rtstan.Race(), rtstan.Decomposition()])
-def test_data_that_lost_their_late_rts_cut_new_rows_at_their_own_deadlines(model, small_trials):
-    table = small_trials.table.assign(limit=0.8)
-    columns = {"subject": "subject", "deadline": "limit", "drop_unusable": True}
-    structure = model.bind(rtstan.read_trials(table, **columns))
-    rows = new_rows(structure, pd.DataFrame({"subject": "s1", "limit": [0.7, 3] * 200}))
-    rng = np.random.default_rng(1)
-    rt = structure.simulate(structure.prior_draws(10, rng), rows.trials, rng).rt
-    assert rt[:, ::2].max() <= 0.7 and 0.8 < rt[:, 1::2].max() <= 3

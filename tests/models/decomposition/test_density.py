@@ -108,7 +108,7 @@ def test_expected_decision_time_matches_adaptive_quadrature(exact_density, famil
 
 WINDOWS = {
     "an omission": {"deadline": 800},
-    "a late RT": {"deadline": 800, "drop_unusable": True},
+    "an upper bound past the deadline": {"deadline": 800, "truncated": (None, 1000)},
     "trimming": {"deadline": 2000, "truncated": (350, 900)},
     "a lower bound and an omission": {"deadline": 800, "truncated": (350, None)},
     "no deadline": {},
@@ -126,12 +126,12 @@ def test_likelihood_allows_for_the_trials_that_could_be_missing(exact_density, f
         half = (upper - lower) / 2
         return half * weights @ [f(lower + half * (x + 1)) for x in nodes]
 
-    extra = [np.nan] if "omission" in case else [1500] if "late" in case else []
+    extra = [np.nan] if "omission" in case else []
     structure = bound(family, [400, 700, *extra], **WINDOWS[case])
     outlier, never = 0.1, 0.05 * ("omission" in case)
     rest, limit = 1 - outlier - never, WINDOWS[case].get("deadline", 700)
     window = {
-        "a late RT": lambda: rest * between(-100, 800) + outlier,
+        "an upper bound past the deadline": lambda: rest * between(-100, 800) + outlier,
         "trimming": lambda: rest * between(350, 900) + outlier * 550 / 2000,
         "a lower bound and an omission": lambda: (
             1 - rest * between(-100, 350) - outlier * 350 / 800
