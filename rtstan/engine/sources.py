@@ -12,6 +12,9 @@ from rtstan.errors import ToolchainError, suggest
 # Comments and strings are matched first, so that an include inside one does not count.
 _INCLUDE = re.compile(rb'//[^\n]*|/\*.*?\*/|"[^"\n]*"|#include\s+["<]?([^\s">]+)[">]?', re.DOTALL)
 
+HIERARCHICAL = "hierarchical"  # the program that is compiled once for each family
+FAMILY = "family.stan"  # the name by which it includes that family's file
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -32,8 +35,9 @@ class Sources:
 
 
 def programs() -> list[str]:
-    """The names of the programs that rtstan ships."""
-    return sorted(path.stem for path in resources.STAN.glob("*.stan"))
+    """The names of the programs that rtstan ships. A family's has the name of its file."""
+    paths = [*resources.STAN.glob("*.stan"), *resources.STAN.glob("families/*.stan")]
+    return sorted(path.stem for path in paths if path.stem != HIERARCHICAL)
 
 
 def read_sources(program: str | Path) -> Sources:
@@ -41,16 +45,18 @@ def read_sources(program: str | Path) -> Sources:
 
     Includes are looked for in rtstan's `stan` folder, then beside the program.
     """
-    path = Path(program)
+    path, files = Path(program), {}
+    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)  # it becomes a C++ identifier
     if path.suffix != ".stan":
         if program not in programs():
             advice = suggest(str(program), programs())
             raise ToolchainError(f"There is no Stan program named {str(program)!r}. {advice}")
         path = resources.STAN / f"{program}.stan"
+        if (family := resources.STAN / "families" / path.name).is_file():
+            path, files = path.with_stem(HIERARCHICAL), {FAMILY: family.read_bytes()}
     if not path.is_file():
         raise ToolchainError(f"The Stan program {path} does not exist.")
-    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)  # it becomes a C++ identifier
-    files = {f"{name}.stan": path.read_bytes()}
+    files[f"{name}.stan"] = path.read_bytes()
     unscanned = list(files.values())
     while unscanned:
         for included in map(os.fsdecode, _INCLUDE.findall(unscanned.pop())):

@@ -1,20 +1,16 @@
-// Trials that do not come from the modelled process. Times are in seconds.
-
-/** Log density of a log-normal RT, given the log of that RT. */
-vector lognormal_log_density(vector log_time, vector location, vector log_scale) {
-  return -0.5 * square((log_time - location) .* exp(-log_scale)) - log_scale
-         - (log_time + 0.5 * log(2 * pi()));
-}
-
-/** Probability that a log-normal RT is over, given the log of the time. */
-vector lognormal_finished(vector log_time, vector location, vector log_scale) {
-  return 0.5 * erfc((location - log_time) .* exp(-log_scale) / sqrt(2));
-}
+// Contaminants: trials that do not come from the modelled process. Times are in seconds.
+//
+// A subject has a share of each kind: fast guesses, slow lapses, and trials that never start. With
+// odds_k = share_k / (the process's share), and g_k a row's density or probability under kind k,
+//
+//   the row's contaminant term is   sum over k of odds_k g_k
+//
+// The g_k are data, except for lapses that are log-normal(a, b) in ms with a subject's own a and b.
 
 /**
- * Log odds of each subject's (row's) contaminant kinds against the modelled process, from
- * unconstrained values: odds = softplus(x)^2 / `trials`. A share that few trials support has a
- * steep wall in its logit, which holds the step size down; in x its curvature is bounded.
+ * The log odds of each subject's (row's) shares, from unconstrained values x, by
+ * odds = softplus(x)^2 / `trials`. The log posterior of a share that few trials support is steep
+ * in its logit, which holds the step size down; in x its curvature is bounded.
  */
 matrix share_log_odds(matrix x, data vector trials) {
   return 2 * log(log1p_exp(x)) - rep_matrix(log(trials), cols(x));
@@ -30,7 +26,50 @@ vector share_log_prior(matrix x, matrix log_odds, data vector concentration) {
          - (log1p_exp(-x) + log(log1p_exp(x))) * ones;
 }
 
-/** Each subject's log prior, up to a constant, for a row of log a and log b: both are normal. */
+/**
+ * Each subject's odds of a fast guess, a right lapse, a wrong lapse and never starting. `kind`
+ * marks which of those each share stands for. `accuracy` is one column, the logit of the lapses'
+ * accuracy, or none if they choose at random: then all of them count as the second kind.
+ */
+matrix contaminant_odds(matrix log_odds, data matrix kind, matrix accuracy) {
+  matrix[rows(log_odds), 4] odds = exp(log_odds) * kind;
+  if (cols(accuracy)) {
+    vector[rows(odds)] wrong = odds[:, 2] .* inv_logit(-accuracy[:, 1]);
+    odds[:, 3] = wrong;
+    odds[:, 2] = odds[:, 2] - wrong;
+  }
+  return odds;
+}
+
+/** Each row's contaminant term. The g_k are compressed sparse rows over to_vector(odds). */
+vector contaminant_term(matrix odds, data vector g, array[] int column, array[] int start) {
+  vector[num_elements(odds)] flat_odds = to_vector(odds);
+  return csr_matrix_times_vector(size(start) - 1, rows(flat_odds), g, column, start, flat_odds);
+}
+
+// In the rest, a row of `lapse` holds a subject's log a and log b.
+
+/** Each subject's log prior, up to a constant: log a and log b are normal. */
 vector lapse_log_prior(matrix lapse, data vector mean, data vector sd) {
   return -0.5 * square(lapse - rep_matrix(mean', rows(lapse))) * inv_square(sd);
+}
+
+/** For each time, given as its log: (log of the time in ms - a) / b. */
+vector lapse_score(matrix lapse, data vector log_time, array[] int subject) {
+  vector[rows(lapse)] location = exp(lapse[:, 1]) - log(1000);
+  vector[rows(lapse)] inverse_b = exp(-lapse[:, 2]);
+  return (log_time - location[subject]) .* inverse_b[subject];
+}
+
+/** The log density of each RT under its subject's lapses, plus that subject's `log_weight`. */
+vector lapse_log_density(vector log_weight, matrix lapse, data vector log_rt, array[] int subject) {
+  vector[rows(lapse)] log_factor = log_weight - lapse[:, 2] - 0.5 * log(2 * pi());
+  vector[size(subject)] score = lapse_score(lapse, log_rt, subject);
+  return log_factor[subject] - 0.5 * square(score) - log_rt;
+}
+
+/** The probability that a lapse is not over by each time, times its subject's `weight`. */
+vector lapse_survival(vector weight, matrix lapse, data vector log_time, array[] int subject) {
+  vector[size(subject)] score = lapse_score(lapse, log_time, subject);
+  return 0.5 * weight[subject] .* erfc(score / sqrt2());
 }

@@ -78,3 +78,13 @@ real unwhiten_log_scale(matrix L, int P) {
   }
   return total;
 }
+
+/** Each group's effects, from its row of z. The log Jacobian is added to the target. */
+matrix effects_jacobian(matrix z, matrix precision, data matrix curvature, matrix shift) {
+  int P = cols(z);
+  array[cols(curvature)] int positions = triangle_positions(P);
+  matrix[rows(z), cols(curvature)] total = shared_triangles(precision, positions, rows(z)) + curvature;
+  matrix[rows(z), cols(curvature)] L = cholesky_rows(total, P);
+  jacobian += unwhiten_log_scale(L, P);
+  return unwhiten(z, L, shift);
+}
