@@ -81,10 +81,9 @@ class Program:
         """Run the generated quantities once: their values, and a row for each vector printed."""
         result = self.sample(fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=12)
         (console,) = result.stdout_files or []
-        with Path(console).open("rb") as lines:
-            printed = [
-                np.fromstring(row[1:-2], np.int32, sep=",") for row in lines if row[:1] == b"["
-            ]
+        with Path(console).open("rb") as lines:  # which end in CRLF on Windows
+            rows = (line.strip(b"[]\r\n") for line in lines if line.startswith(b"["))
+            printed = [np.fromstring(row, np.int32, sep=",") for row in rows]
         return {name: x[0] for name, x in result.stan_variables().items()}, _decoded(printed)
 
     def sample(self, show_progress: bool = False, **options: Any) -> CmdStanMCMC:
