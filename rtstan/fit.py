@@ -4,10 +4,10 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from rtstan.checks import choices, distributions, predictions, sequence, verdict
 from rtstan.checks import posterior as tables
 from rtstan.checks.contrasts import Between, contrast
 from rtstan.checks.coverage import coverage
-from rtstan.checks.groups import By, Groups, check_groups, conditions
+from rtstan.checks.groups import By, Groups, as_names, check_groups, conditions
 from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable
 from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
@@ -309,9 +309,22 @@ class Fit:
         }
         return xr.DataTree.from_dict(groups)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the whole fit to one netCDF file, which `rtstan.load` reads."""
-        storage.write(self._contents(), path)
+    def with_columns(self, columns: By = None, by: By = None) -> Self:
+        """The fit as it leaves this process, with only the declared and modelled columns.
+
+        It also keeps `columns`, and whatever checks that are grouped `by` these names need.
+        """
+        predictors = [*self.structure.columns, *as_names(by)]
+        trials = self.trials.with_columns(predictors, as_names(columns))
+        stages = {name: stage.with_columns(columns, by) for name, stage in self.stages.items()}
+        return replace(self, trials=trials, stages=stages)
+
+    def save(self, path: str | PathLike[str], columns: By = None) -> None:
+        """Write the fit to one netCDF file, which `rtstan.load` reads.
+
+        Of the data, it holds the declared and the modelled columns, and any further `columns`.
+        """
+        storage.write(self.with_columns(columns)._contents(), path)
 
     @cached_property
     def _replicates(self) -> Replicates:

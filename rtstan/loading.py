@@ -2,7 +2,7 @@
 
 from os import PathLike
 
-from rtstan import storage
+from rtstan import format1, storage
 from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.cyclic.model import CyclicRace
@@ -17,6 +17,10 @@ def load(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote, on any machine. No code from the file is run."""
     contents = storage.read(path)
     try:
+        if contents.format == 1:
+            if not format1.is_consistent(contents):
+                raise storage.damaged(path)
+            contents = format1.with_declared_columns(contents)
         fit = _fit(contents)
         labels = fit.structure.labels()
     except (KeyError, TypeError) as error:

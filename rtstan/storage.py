@@ -1,5 +1,10 @@
-"""The saved-fit format: a netCDF file of arrays, JSON text and Parquet tables, and no code."""
+"""The saved-fit format: a netCDF file of arrays, JSON text and Parquet tables, and no code.
 
+A line of text with the checksum follows the netCDF data, where other readers ignore it. It is
+checked before HDF5 sees the bytes, since HDF5 can hang or crash on a damaged file.
+"""
+
+import hashlib
 import io
 import json
 import uuid
@@ -8,30 +13,41 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from rtstan.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_FORMAT_KEY = "rtstan_format"
+_CHECKSUM_KEY = "rtstan_checksum"
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What one fit stores. `tables` are in named sets, and `stages` are earlier fits."""
+    """What one fit stores. `tables` are in named sets, and `stages` are earlier fits.
+
+    `format` is that of the file which they were read from.
+    """
 
     attributes: dict[str, Any]
     datasets: dict[str, xr.Dataset]
     tables: dict[str, dict[str, pd.DataFrame]]
     stages: dict[str, "Contents"]
+    format: int = FORMAT
 
 
 def write(contents: Contents, path: str | PathLike[str]) -> None:
     tree = _tree(contents)
-    tree.attrs["rtstan_format"] = FORMAT
+    tree.attrs[_FORMAT_KEY] = FORMAT
+    tree.attrs[_CHECKSUM_KEY] = "The file's last line has the SHA-256 of the bytes before it."
     # Through memory, because HDF5 does not recover from a full disk.
-    write_whole(tree.to_netcdf(engine="h5netcdf"), path)
+    netcdf = tree.to_netcdf(engine="h5netcdf")
+    write_whole(b"".join([netcdf, _checksum_line(netcdf)]), path)
 
 
 def write_whole(data: bytes | memoryview, path: str | PathLike[str]) -> None:
@@ -49,21 +65,59 @@ def write_whole(data: bytes | memoryview, path: str | PathLike[str]) -> None:
 
 
 def read(path: str | PathLike[str]) -> Contents:
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}.")
+    """What a file holds. Format 1 has no checksum, so its contents may still be damaged."""
+    data = _read_bytes(path)
+    has_checksum = _checksum_matches(data)
+    if not (has_checksum or _looks_like_format_1(data)):
+        raise damaged(path)
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as tree:
-            found = tree.attrs["rtstan_format"]
-            if found <= FORMAT:
-                return _contents(tree.load())
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is not a whole fit saved by rtstan: it may be another kind of file, or have "
-            "been cut short. Copy it again, or fit again."
-        ) from error
+        with h5py.File(io.BytesIO(data)) as file:
+            found = int(dict(file.attrs)[_FORMAT_KEY].item())
+        if found == 1 or (has_checksum and found <= FORMAT):
+            with xr.open_datatree(io.BytesIO(data), engine="h5netcdf") as tree:
+                return _contents(tree.load(), found)
+    except MemoryError:
+        raise
+    except Exception as error:  # HDF5 and Parquet raise almost anything for damaged bytes
+        raise damaged(path) from error
+    if not has_checksum:
+        raise damaged(path)
     raise InputError(
         f"{path} was saved by a newer rtstan (format {found}; this one reads up to {FORMAT}). "
         "Upgrade rtstan to open it."
+    )
+
+
+def damaged(path: str | PathLike[str]) -> InputError:
+    return InputError(
+        f"{path} is not a whole fit as rtstan saved it: it may be another kind of file, or have "
+        "been cut short, damaged or changed by another program. Copy it again, or fit again."
+    )
+
+
+def _read_bytes(path: str | PathLike[str]) -> bytes:
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _checksum_line(netcdf: bytes | memoryview) -> bytes:
+    return f"\n{_CHECKSUM_KEY} {hashlib.sha256(netcdf).hexdigest()}\n".encode()
+
+
+def _checksum_matches(data: bytes) -> bool:
+    return data.endswith(_checksum_line(memoryview(data)[: -len(_checksum_line(b""))]))
+
+
+def _looks_like_format_1(data: bytes) -> bool:
+    """A later file that has lost its last line still names the checksum among its attributes."""
+    return (
+        data.startswith(_HDF5_SIGNATURE)
+        and _FORMAT_KEY.encode() in data
+        and _CHECKSUM_KEY.encode() not in data
     )
 
 
@@ -84,7 +138,7 @@ def _tree(contents: Contents) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def _contents(tree: Any) -> Contents:
+def _contents(tree: Any, found: int) -> Contents:
     stored = json.loads(tree.attrs["rtstan"])
     return Contents(
         attributes=stored["attributes"],
@@ -96,5 +150,6 @@ def _contents(tree: Any) -> Contents:
             }
             for name in stored["tables"]
         },
-        stages={name: _contents(tree[f"stage_{name}"]) for name in stored["stages"]},
+        stages={name: _contents(tree[f"stage_{name}"], found) for name in stored["stages"]},
+        format=found,
     )

@@ -73,6 +73,11 @@ class Structure(ABC):
     conditions: tuple[str, ...] = ()
     models_response: bool = True
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every predictor that the model reads from the trials, which a saved fit must keep."""
+        return self.conditions
+
     def labels(self) -> Mapping[str, Sequence[Any]]:
         """The posterior's coordinates that follow from the design, for checking a saved fit."""
         return {}

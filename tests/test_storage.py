@@ -1,10 +1,8 @@
 """Saving and loading fits."""
 
 import dataclasses
-import json
 from pathlib import Path
 
-import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,9 +52,10 @@ def test_a_truncated_file_is_refused(path, kept):
         rtstan.load(path)
 
 
-def test_a_file_from_a_newer_version_is_refused(path):
-    with h5netcdf.File(path, "a") as file:
-        file.attrs["rtstan_format"] = storage.FORMAT + 1
+def test_a_file_from_a_newer_version_is_refused(small_fit, path, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        small_fit.save(path)
     with pytest.raises(InputError, match="Upgrade rtstan"):
         rtstan.load(path)
 
@@ -67,10 +66,10 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def rewrite(path, **arguments):
-    with h5netcdf.File(path, "a") as file:
-        stored = json.loads(file.attrs["rtstan"])
-        stored["attributes"]["arguments"] |= arguments
-        file.attrs["rtstan"] = json.dumps(stored)
+    """Change the model as the maker of a file could, with a checksum that matches."""
+    contents = storage.read(path)
+    contents.attributes["arguments"] |= arguments
+    storage.write(contents, path)
 
 
 @pytest.mark.parametrize(

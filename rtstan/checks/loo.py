@@ -53,6 +53,7 @@ class Fitted(Protocol):
     @property
     def sampled(self) -> bool: ...
     def draws(self) -> Draws: ...
+    def with_columns(self) -> "Fitted": ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,7 +151,8 @@ def _smoothed(own: Floats, r_eff: float) -> tuple[Floats, Floats]:
 
 
 def _compute(fit: Fitted, executor: Executor | None) -> Loo:
-    structure, trials = fit.structure, fit.structure.trials
+    structure = fit.with_columns().structure  # which goes to the workers, with its trials
+    trials = structure.trials
     n_draws = fit.posterior.sizes["chain"] * fit.posterior.sizes["draw"]
     r_eff = relative_efficiency(fit.posterior) if fit.sampled else 1.0
     n_chunks = min(len(trials), math.ceil(len(trials) * n_draws / CHUNK))

@@ -22,6 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser, out: str | None = None) -> No
     add = sampling.add_folder_arguments(parser, out).add_argument
     add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
     add("--by", action="append", metavar="COLUMN", help="group the checks by it; may be repeated")
+    add(
+        "--save-column",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="write it too, beside the declared and modelled columns; may be repeated",
+    )
     add("--describe", action="store_true", help="print the model and its priors, and stop")
 
 
@@ -69,6 +76,7 @@ def run(
     folder = OutputFolder(arguments.out, arguments.overwrite, getattr(arguments, "files", ()))
     trials = columns.read(arguments) if trials is None else trials
     _check_by(trials, arguments.by or [])
+    trials.with_columns([], arguments.save_column)  # which refuses a misspelt one
     model.describe(trials)  # which refuses bad formulas and priors
 
     # The workers keep the finished chains until the results are safely in place.
@@ -80,7 +88,12 @@ def run(
 
         with folder.staging() as stage:
             written = write_fit(
-                fit, stage, arguments.level, arguments.by, command=arguments.command
+                fit,
+                stage,
+                arguments.level,
+                arguments.by,
+                arguments.save_column,
+                command=arguments.command,
             )
 
     print(fit.verdict(), written.checks, "", trials, "", sep="\n")

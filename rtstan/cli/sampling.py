@@ -14,7 +14,7 @@ from rtstan.errors import InputError
 
 CONNECT_SECONDS = 20
 # Arguments that do not change the draws, so that a run may resume with others.
-_INCIDENTAL = {"run", "overwrite", "scheduler", "level", "by"}
+_INCIDENTAL = {"run", "overwrite", "scheduler", "level", "by", "save_column"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -55,8 +55,8 @@ class Design:
         A row for each group-level sd: `name`, `group`, `parameter`, `scale` and `intercept`.
     second
         The grouping factor besides the subject, if any.
-    predictors
-        The variables that each parameter depends on.
+    predictors, grouping_columns
+        The variables that each parameter depends on; the columns of the second grouping factor.
     """
 
     def __init__(
@@ -70,6 +70,7 @@ class Design:
         self.subjects = trials.subjects
         self.predictors = {name: p.variables for name, p in parameters.items()}
         self._parameters = parameters
+        self.grouping_columns = grouping.columns if grouping else ()
         self._grouping = grouping
         self._trials = trials
 

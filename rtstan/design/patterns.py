@@ -10,7 +10,7 @@ import pandas as pd
 from rtstan.arrays import Bools, Ints
 from rtstan.design.atoms import matched_column
 from rtstan.design.distinct import distinct
-from rtstan.errors import InputError, suggest
+from rtstan.errors import InputError
 from rtstan.trials import Trials
 from rtstan.trials.labels import label
 
@@ -79,8 +79,7 @@ def read_columns(names: Sequence[str], trials: Trials) -> pd.DataFrame:
     """Columns that a formula may use, each with a value on every trial."""
     for name in names:
         if name not in trials.names:
-            known = [*trials.names, *_special_names(trials)]
-            raise InputError(f"There is no column {name!r}. {suggest(name, known)}")
+            raise trials.no_column(name, [*trials.names, *_special_names(trials)])
         if name in trials.outcome_columns:
             raise InputError(
                 f"The column {name!r} holds an outcome (RT, response or correctness), which the "

@@ -30,10 +30,11 @@ class Written:
 
 
 def write_fit(
-    fit: Fit, folder: Path, level: float = LEVEL, by: By = None, **record: Any
+    fit: Fit, folder: Path, level: float = LEVEL, by: By = None, columns: By = None, **record: Any
 ) -> Written:
     """Write into an empty folder. Only `fit.nc` and `run.json`, with `record`, must succeed."""
-    fit.save(folder / "fit.nc")
+    fit = fit.with_columns(columns, by)
+    fit.save(folder / "fit.nc", fit.trials.table.columns)
     with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
         contents = gather(fit, level, by)
         _write_parts(fit, contents, folder, level)

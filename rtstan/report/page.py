@@ -22,6 +22,7 @@ def write_report(fit: Fit, path: str | PathLike[str], level: float = LEVEL, by: 
     """Write the report to one HTML file. `by` groups the checks, in place of the conditions."""
     check_level(level)
     Groups.of(fit.trials, by)  # which refuses a bad column
+    fit = fit.with_columns(by=by)
     with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
         page = render(fit, gather(fit, level, by), level)
     write_whole(page.encode(), path)

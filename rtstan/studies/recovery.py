@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rtstan.checks.groups import By
 from rtstan.checks.posterior import check_level, estimate, percent
 from rtstan.engine.options import Options
 from rtstan.errors import InputError
@@ -85,6 +86,7 @@ def recover(
     level: float = LEVEL,
     alter: Alteration | None = None,
     measure: Measure | None = None,
+    columns: By = None,
     **options: Any,
 ) -> Recovery:
     """Simulate data sets with the design of `trials`, fit `model` to each, and compare.
@@ -100,6 +102,9 @@ def recover(
         `alter(trials, rng)` changes each simulated data set's outcomes before it is fitted.
     measure
         `measure(fit)` makes a table from each fit, such as a contrast. They are in `measured`.
+    columns
+        Those that `measure` needs besides the declared and modelled ones, which alone are sent to
+        the workers.
     options
         Those of `Model.fit`, such as `seed`. The `executor` runs whole replications.
     """
@@ -111,7 +116,8 @@ def recover(
     scorers: dict[str, Scorer] = {"estimates": partial(_estimates, level)}
     if measure is not None:
         scorers["measured"] = partial(_measured, measure)
-    study = run_study(model, trials, scorers, replications, Options.of(**options), truth, alter)
+    settings = Options.of(**options)
+    study = run_study(model, trials, scorers, replications, settings, truth, alter, columns)
     return Recovery(**vars(study), level=level)
 
 

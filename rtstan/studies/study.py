@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from rtstan.checks.groups import By, as_names
 from rtstan.engine.options import Options
 from rtstan.engine.workers import open_workers
 from rtstan.errors import InputError, SamplingError, whole_number
@@ -97,12 +98,14 @@ def run_study(
     options: Options,
     truth: Model | Fit | None = None,
     alter: Alteration | None = None,
+    columns: By = None,
 ) -> Study:
     """Replication k depends on the seed and on k, not on the executor or on how many there are."""
     source = _checked_source(model, trials, truth)
     n = whole_number("replications", replications, 1)
     inner = dataclasses.replace(options, executor=None, progress=False)
-    plan = Plan(model, trials, inner, scorers)
+    for_workers = trials.with_columns(model.bind(trials).columns, as_names(columns))
+    plan = Plan(model, for_workers, inner, scorers)
 
     tasks: dict[int, Replication] = {}
     records: dict[int, Record] = {}

@@ -159,5 +159,6 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         notes=tuple(dict.fromkeys(rows.notes)),
         sources={role: outcome_sources(rows, role) for role in roles if rows.has(role)},
         trial_is_ambiguous=sequence.trial_is_ambiguous(rows),
+        declared_columns=tuple(rows.read_from(*rows.specs)),
     )
     return unsorted.take(np.arange(len(rows)))  # which sorts by subject

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,8 +20,16 @@ PER_SECOND = {"s": 1.0, "ms": 1000.0}
 SET_ASIDE_COLUMNS = ["file", "row", "reason"]
 
 _ARRAYS = ("subject", "rt", "response", "correct_response", "trial", "session", "deadline")
-_TUPLES = ("subjects", "accumulators", "truncated", "notes")
-_SCALARS = ("kind", "unit", "nogo", "arguments", "sources", "trial_is_ambiguous")
+_TUPLES = ("subjects", "accumulators", "truncated", "notes", "declared_columns")
+_SCALARS = (
+    *("kind", "unit", "nogo", "arguments", "sources", "trial_is_ambiguous"),
+    *("column_notes", "lacks_columns"),
+)
+_LEFT_OUT = (
+    "Columns that were not declared or modelled were left out of these trials, as they are from "
+    "every saved fit and study. Ask for one with columns= in save or recover (--save-column), or "
+    "read the data again and pass them as trials=."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,6 +67,10 @@ class Trials:
         The columns that "rt", "response", "correct" and "correct_response" were read from.
     trial_is_ambiguous
         Whether an undeclared column named `trial` differs from the position.
+    column_notes
+        By column, the notes that quote an undeclared one. They are left out with it.
+    declared_columns, lacks_columns
+        The columns that any argument of `read_trials` read; whether `with_columns` left others out.
     """
 
     table: pd.DataFrame
@@ -79,6 +92,9 @@ class Trials:
     notes: tuple[str, ...] = ()
     sources: dict[str, list[str]] = field(default_factory=dict)
     trial_is_ambiguous: bool = False
+    column_notes: dict[str, str] = field(default_factory=dict)
+    declared_columns: tuple[str, ...] = ()
+    lacks_columns: bool = False
 
     def __len__(self) -> int:
         return len(self.rt)
@@ -149,6 +165,35 @@ class Trials:
         """The named columns, with `subject`, `trial` and `session` as the reader took them."""
         wanted = [names] if isinstance(names, str) else names
         return pd.DataFrame({name: self._predictor(name) for name in wanted}, self.table.index)
+
+    def no_column(self, name: str, known: Iterable[str]) -> InputError:
+        """The error for a name that is not among the `known` ones."""
+        message = f"There is no column {name!r}. {suggest(name, known)}"
+        return InputError(f"{message} {_LEFT_OUT}" if self.lacks_columns else message)
+
+    def with_columns(self, predictors: Iterable[str], columns: Iterable[str] = ()) -> Self:
+        """The trials as they may be written or sent elsewhere, since data often identify people.
+
+        They keep the declared columns, those that `predictors` read, and `columns`. Of the others
+        nothing is left: no name, note or file path.
+        """
+        kept = set(self.declared_columns)
+        # These predictors are the reader's, and a column of the same name may hold anything.
+        computed = {"subject", *(role for role in ("trial", "session") if self.arguments.get(role))}
+        kept |= set(predictors) - computed
+        for name in columns:
+            if name not in self.table:
+                raise self.no_column(name, self.table.columns)
+            kept.add(name)
+        table = self.table[[name for name in self.table if name in kept]]
+        table.attrs = {}  # which Parquet would store
+        return dataclasses.replace(
+            self,
+            table=table,
+            set_aside=self.set_aside.assign(file=_without_paths(self.set_aside["file"], kept)),
+            column_notes={name: note for name, note in self.column_notes.items() if name in kept},
+            lacks_columns=self.lacks_columns or table.shape != self.table.shape,
+        )
 
     def take(self, rows: ArrayLike) -> Self:
         """The trials picked by a mask or by indices, still sorted by subject and not renumbered."""
@@ -230,7 +275,7 @@ class Trials:
         if name == "session" and self.session is not None:
             return self.session
         if name not in self.table:
-            raise InputError(f"There is no column {name!r}. {suggest(name, self.names)}")
+            raise self.no_column(name, self.names)
         return self.table[name]
 
     def _table_with_own_outcomes(self) -> pd.DataFrame:
@@ -248,3 +293,12 @@ class Trials:
                     if role == "response" and self.table[name].dtype.kind in "if":
                         table[name] = pd.to_numeric(values, errors="coerce")
         return table
+
+
+def _without_paths(files: pd.Series, kept: set[str]) -> pd.Series:
+    """Each file's number, or its bare name if `file_name` is kept and tells the files apart."""
+    paths = files.unique()
+    names = [PureWindowsPath(path).name for path in paths]  # which splits at either slash
+    if "file_name" not in kept or len(set(names)) < len(names):
+        names = [f"file {number + 1}" for number in range(len(paths))]
+    return files.map(dict(zip(paths, names, strict=True))).astype(files.dtype)

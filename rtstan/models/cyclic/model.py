@@ -102,6 +102,11 @@ class CyclicStructure(Structure):
         self.priors = self.parameters.priors
         self.conditions = (design.factor, "trial")
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        position = self.design.position
+        return self.conditions if position is None else (*self.conditions, position)
+
     def describe(self) -> str:
         design = self.design
         periods = ", ".join(f"{period:g}" for period in design.periods)

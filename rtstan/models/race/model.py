@@ -91,6 +91,10 @@ class RaceStructure(Structure):
     def table(self) -> CellTable:
         return self._table_of(self.trials)
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.conditions, *self.parameters.design.grouping_columns)
+
     def labels(self) -> Mapping[str, Sequence[Any]]:
         return self.parameters.labels()
 
