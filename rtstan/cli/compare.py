@@ -9,6 +9,8 @@ from rtstan.cli import sampling, status
 from rtstan.errors import InputError
 from rtstan.output.folder import OutputFolder
 
+TABLE = "comparison.csv"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fits", nargs="+", metavar="FIT", help="a fit.nc, or a folder with one")
@@ -23,8 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
     paths = {name: _path(name) for name in arguments.fits}
     if len({path.resolve() for path in paths.values()}) < len(arguments.fits):
         raise InputError("The same fit is named twice.")
-    inputs = map(str, paths.values())
-    folder = OutputFolder(arguments.out, arguments.overwrite, inputs) if arguments.out else None
+    inputs, folder = map(str, paths.values()), None
+    if arguments.out:
+        folder = OutputFolder(arguments.out, arguments.overwrite, inputs, [TABLE])
     fits = {name: rtstan.load(path) for name, path in paths.items()}
     with (
         sampling.open_executor(arguments.scheduler) as executor,
@@ -39,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(table.drop(columns="caveats").to_string(index=False, float_format="{:.2f}".format))
     if folder:
         with folder.staging() as stage:
-            write_csv(table, stage / "comparison.csv")
+            write_csv(table, stage / TABLE)
     return status.DONE if all(fit.converged for fit in fits.values()) else status.NOT_CONVERGED
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # From a study, its files by name: tables, and functions that make plots.
 Files = Callable[[Any], dict[str, Any]]
+RESULTS = ("run.json", "summary.csv", "runs.csv")  # which every study writes
 
 
 def add_arguments(parser: argparse.ArgumentParser, replications: int, level: float) -> Any:
@@ -55,7 +56,7 @@ def run(arguments: argparse.Namespace, start: Callable[..., Any], files: Files) 
     if not arguments.out:
         raise InputError("Say where the results go with --out DIR.")
     inputs = [*arguments.files, getattr(arguments, "truth", None) or ""]
-    folder = OutputFolder(arguments.out, arguments.overwrite, inputs)
+    folder = OutputFolder(arguments.out, arguments.overwrite, inputs, RESULTS)
     with sampling.open_options(arguments) as options, keeping():
         announce(f"running {arguments.replications:,} replications with seed {options.seed}")
         study = start(replications=arguments.replications, level=arguments.level, **vars(options))

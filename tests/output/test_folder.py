@@ -1,12 +1,16 @@
 import errno
+import hashlib
+import itertools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from rtstan import InputError, RtstanError
-from rtstan.output.folder import MANIFEST, OutputFolder
+from rtstan.output.folder import OutputFolder
+from rtstan.output.manifest import MANIFEST
 
 
 def held(folder):
@@ -92,7 +96,11 @@ def test_the_data_are_never_overwritten(tmp_path):
 def test_overwriting_removes_nothing_outside_the_folder(tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     write(OutputFolder(tmp_path / "out"), OLD)
-    (tmp_path / "out" / MANIFEST).write_text("../thesis.txt")
+    (tmp_path / "out" / MANIFEST).write_text(
+        f"{hashlib.sha256(b'mine').hexdigest()}  ../thesis.txt"
+    )
+    for name in OLD:
+        (tmp_path / "out" / name).unlink()
     write(OutputFolder(tmp_path / "out", overwrite=True), NEW)
     assert (tmp_path / "thesis.txt").exists()
 
@@ -111,3 +119,77 @@ def test_a_read_only_folder_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # modes do not stop an administrator
     with pytest.raises(InputError, match="Permission denied"):
         OutputFolder(tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["trials.csv", "report.html"])
+@pytest.mark.parametrize("earlier", [{}, OLD], ids=["alone", "beside results"])
+def test_a_users_file_with_a_results_name_is_refused_even_with_overwrite(tmp_path, name, earlier):
+    write(OutputFolder(tmp_path), earlier)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"holds {name}.*move or delete it"):
+        OutputFolder(tmp_path, overwrite=True)
+    write(OutputFolder(tmp_path, overwrite=True, results=["run.json"]), NEW)
+    assert held(tmp_path) == NEW | {name: "mine"}
+
+
+@pytest.mark.parametrize("name", OLD)
+def test_a_result_that_was_edited_is_not_replaced(tmp_path, name):
+    write(OutputFolder(tmp_path), OLD)
+    (tmp_path / name).write_text("odd")  # of the same size
+    with pytest.raises(InputError, match=f"holds {name}"):
+        OutputFolder(tmp_path, overwrite=True)
+    (tmp_path / name).unlink()
+    write(OutputFolder(tmp_path, overwrite=True), NEW)
+    assert held(tmp_path) == NEW
+
+
+@pytest.mark.parametrize("name", ["figures/omissions.png", "figures/qq.png"])
+def test_a_file_that_the_user_saves_during_the_run_is_not_replaced(tmp_path, name):
+    write(OutputFolder(tmp_path), OLD)
+    with pytest.raises(RtstanError, match=r"new results are in .*run-2"):
+        write(
+            OutputFolder(tmp_path, overwrite=True), NEW, lambda: (tmp_path / name).write_text("x")
+        )
+    assert held(tmp_path) == OLD | {name: "x"} | {f"run-2/{name}": "new" for name in NEW}
+
+
+def test_a_manifest_with_crlf_is_read(tmp_path):
+    write(OutputFolder(tmp_path), OLD)
+    manifest = tmp_path / MANIFEST
+    manifest.write_text(manifest.read_text(), newline="\r\n")
+    write(OutputFolder(tmp_path, overwrite=True), NEW)
+    assert held(tmp_path) == NEW
+
+
+def refuse_renames(monkeypatch, refused):
+    """Fail the renames with these numbers, as Windows does for a file that is open in Excel."""
+    rename, counter = Path.rename, itertools.count()
+
+    def maybe(source, destination):
+        if next(counter) in refused:
+            raise PermissionError(errno.EACCES, "The file is in use", str(source))
+        return rename(source, destination)
+
+    monkeypatch.setattr(Path, "rename", maybe)
+
+
+@pytest.mark.parametrize("step", range(1, 7))
+def test_a_locked_file_leaves_both_results_whole(tmp_path, monkeypatch, step):
+    write(OutputFolder(tmp_path), OLD)
+    refuse_renames(monkeypatch, [step])
+    with pytest.raises(RtstanError, match=r"open in another program.*new ones are in .*run-2"):
+        write(OutputFolder(tmp_path, overwrite=True), NEW)
+    assert held(tmp_path) == OLD | {f"run-2/{name}": "new" for name in NEW}
+    write(OutputFolder(tmp_path, overwrite=True), NEW)
+    assert held(tmp_path) == NEW | {f"run-2/{name}": "new" for name in NEW}
+
+
+@pytest.mark.parametrize("step", range(7))
+def test_no_file_is_lost_when_undoing_fails_too(tmp_path, monkeypatch, step):
+    write(OutputFolder(tmp_path), OLD)
+    refuse_renames(monkeypatch, range(step, 99))
+    with pytest.raises(RtstanError) as error:
+        write(OutputFolder(tmp_path, overwrite=True), NEW)
+    assert sorted(held(tmp_path).values()) == ["new", "new", "old", "old"]
+    for place in {name.split("/")[0] for name in held(tmp_path)} - {"figures", "run.json"}:
+        assert str(tmp_path / place) in str(error.value)
