@@ -78,7 +78,8 @@ def _conda_root(cmdstan: Path) -> Path | None:
 
 def _tbb(cmdstan: Path, local: dict[str, str]) -> tuple[Path, Path]:
     """The folders of TBB's headers and libraries: conda's, the user's choice, or CmdStan's own."""
-    if root := _conda_root(cmdstan):
+    # On Windows, conda-forge's package builds CmdStan's own, and does not depend on conda's.
+    if sys.platform != "win32" and (root := _conda_root(cmdstan)):
         return root / "include", root / "lib"
     bundled = cmdstan / "stan" / "lib" / "stan_math" / "lib"
     headers = cmdstan / local.get("TBB_INC", next(bundled.glob("tbb_*/include"), bundled))

@@ -50,14 +50,19 @@ def read_sources(program: str | Path) -> Sources:
     if not path.is_file():
         raise ToolchainError(f"The Stan program {path} does not exist.")
     name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)  # it becomes a C++ identifier
-    files = {f"{name}.stan": path.read_bytes()}
+    files = {f"{name}.stan": _text(path)}
     unscanned = list(files.values())
     while unscanned:
         for included in map(os.fsdecode, _INCLUDE.findall(unscanned.pop())):
             if included and included not in files:
-                files[included] = _locate(included, path).read_bytes()
+                files[included] = _text(_locate(included, path))
                 unscanned.append(files[included])
     return Sources(name, files)
+
+
+def _text(path: Path) -> bytes:
+    """With LF endings, so that a checkout with CRLF has the same programs as any other."""
+    return path.read_bytes().replace(b"\r\n", b"\n")
 
 
 def _locate(included: str, program: Path) -> Path:

@@ -1,7 +1,9 @@
 import signal
+from types import SimpleNamespace
 
 import pytest
 
+from rtstan.engine import installed
 from rtstan.engine.compiler import executable
 from rtstan.engine.flags import choose_flags
 from rtstan.engine.provision import find_toolchain
@@ -150,3 +152,28 @@ def test_condas_unquoted_rpath_is_kept_out_of_the_link(machine):
     command = toolchain.link(choose_flags(tuned=True), [], machine.root / "program")
     assert "-specs=link.specs" in command
     assert (machine.root / "link.specs").read_text() == "%{T*} \n%{s}"
+
+
+def test_condas_cmdstan_on_windows_uses_its_own_tbb(machine, monkeypatch):
+    """The package has no tbb-devel there: `make build` compiles the TBB inside CmdStan."""
+    for module in ("installed", "toolchain"):
+        monkeypatch.setattr(f"rtstan.engine.{module}.sys", SimpleNamespace(platform="win32"))
+        monkeypatch.setattr(f"rtstan.engine.{module}.EXE", ".exe")
+    prefix = machine.root / "env"
+    (prefix / "conda-meta").mkdir(parents=True)
+    cmdstan = prefix / "Library/bin/cmdstan"
+    machine.write(cmdstan / "makefile", "CMDSTAN_VERSION := 2.39.0\r\n")
+    machine.write(cmdstan / "make/local", "TBB_CXX_TYPE=gcc \r\nPRECOMPILED_HEADERS=false \r\n")
+    machine.script(cmdstan / "bin/stanc.exe", "")
+    libraries = cmdstan / "stan/lib/stan_math/lib"
+    machine.write(libraries / "tbb_2020.3/include/tbb/blocked_range.h")
+    dll = machine.write(libraries / "tbb/tbb.dll")
+    machine.write(prefix / "Library/bin/tbb12.dll")  # conda's, which other packages bring
+    compiler = machine.install_compiler().rename(prefix / "Library/bin/x86_64-w64-mingw32-g++.exe")
+
+    toolchain = installed.inspect(installed.conda_cmdstan(prefix))
+    assert (toolchain.version, toolchain.cxx) == ("2.39.0", (str(compiler),))
+    assert toolchain.libraries() == [dll]
+    compiling, linking = machine.log("compiler")
+    assert f"-I{libraries / 'tbb_2020.3/include'} " in compiling
+    assert f"-L{dll.parent} -ltbb" in linking
