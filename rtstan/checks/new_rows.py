@@ -10,6 +10,7 @@ import pandas as pd
 from rtstan import expressions
 from rtstan.arrays import Floats, Ints
 from rtstan.checks.groups import is_continuous
+from rtstan.design.levels import levels_of, refuse_respelled, spelled_as_fitted
 from rtstan.errors import InputError, suggest
 from rtstan.structure import Structure
 from rtstan.trials import Trials
@@ -44,6 +45,7 @@ def comparable(fitted: Trials, other: object) -> Trials:
             f"the fit has {some(fitted.accumulators)} ({fitted.kind}). Read both with the same "
             "arguments, or read them together and split them with Trials.take."
         )
+    refuse_respelled(other.subjects, fitted.subjects, "subject")
     return other
 
 
@@ -52,7 +54,7 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     fitted = structure.trials
     if not len(frame):
         raise InputError("There are no rows to predict.")
-    table = frame.reset_index(drop=True).rename(columns=str)
+    table = _with_fitted_labels(structure, frame)
     subject = _identity(fitted, table, "subject")
     if subject is None and fitted.n_subjects > 1:
         raise InputError(
@@ -60,6 +62,7 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
             "subject, drawn from the population."
         )
     subject = pd.Series(fitted.subjects * len(table)) if subject is None else subject
+    refuse_respelled(subject.unique(), fitted.subjects, "subject")
     session = None if fitted.session is None else _identity(fitted, table, "session")
     trial = _trial(fitted, table)
     found = {"subject": subject, "session": session, "trial": trial, "trial_position": trial}
@@ -90,6 +93,21 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     return NewRows(unsorted.take(np.arange(len(row))), place.reshape(chance.shape), chance)
 
 
+def _with_fitted_labels(structure: Structure, frame: pd.DataFrame) -> pd.DataFrame:
+    """The table, in which a column that was fitted as labels has those labels for its numbers."""
+    fitted, table = structure.trials, frame.reset_index(drop=True).rename(columns=str)
+    if not table.columns.is_unique:
+        raise InputError(
+            f"The new rows have several columns named "
+            f"{some(table.columns[table.columns.duplicated()].unique())}. Keep one of each."
+        )
+    used = {*fitted.declared_columns, *structure.columns} - set(fitted.outcome_columns)
+    for name, values in fitted.table.items():
+        if name in used and name in table and not pd.api.types.is_numeric_dtype(values):
+            table[name] = spelled_as_fitted(table[name], levels_of(values.dropna()), name)
+    return table
+
+
 def _declared(fitted: Trials, table: pd.DataFrame, role: str) -> list[pd.Series]:
     """The columns that the reader was given for a role, or else the one named after the role."""
     given: Any = fitted.arguments.get(role) or []
@@ -107,8 +125,12 @@ def _declared(fitted: Trials, table: pd.DataFrame, role: str) -> list[pd.Series]
 
 
 def _identity(fitted: Trials, table: pd.DataFrame, role: str) -> pd.Series | None:
-    parts = [as_labels(column) for column in _declared(fitted, table, role)]
-    return parts[0].str.cat(parts[1:], sep="_") if parts[1:] else parts[0] if parts else None
+    """The rows' subject, session or right response, as a label."""
+    parts = _declared(fitted, table, role)
+    if len(parts) > 1:
+        return as_labels(parts[0]).str.cat([as_labels(part) for part in parts[1:]], sep="_")
+    labels = fitted.accumulators if role == "correct_response" else fitted.predictors(role)[role]
+    return spelled_as_fitted(parts[0], set(labels), role) if parts else None
 
 
 def _numbers(columns: list[pd.Series], role: str) -> pd.Series | None:

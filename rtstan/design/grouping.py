@@ -9,7 +9,7 @@ import pandas as pd
 from rtstan.arrays import Ints
 from rtstan.design import limits
 from rtstan.design.distinct import distinct, is_constant_within
-from rtstan.design.levels import level_codes, levels_of
+from rtstan.design.levels import level_codes, levels_of, refuse_respelled
 from rtstan.design.patterns import is_of_accumulator, read_columns
 from rtstan.errors import InputError
 from rtstan.trials import Trials
@@ -38,6 +38,8 @@ class Grouping:
     def codes_of(self, trials: Trials) -> Ints:
         """Each trial's level, as in `running_codes`."""
         keys, codes = _read_keys(self.columns, trials)
+        for place, name in enumerate(self.columns):
+            refuse_respelled({key[place] for key in keys}, {key[place] for key in self.keys}, name)
         return running_codes(keys, self.keys)[codes]
 
 
