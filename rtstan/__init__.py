@@ -6,6 +6,8 @@ Each name is imported on first use, so that the command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rtstan.lazy import submodules
+
 if TYPE_CHECKING:
     from rtstan.checks.comparison import ComparisonWarning, compare
     from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
@@ -44,7 +46,6 @@ _HOMES = {
     "studies.sensitivity": ["knot_sensitivity", "prior_sensitivity"],
     "trials": ["Trials", "read_trials"],
 }
-
 __all__ = [
     "LKJ",
     "ComparisonWarning",
@@ -77,14 +78,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return importlib.import_module("rtstan.plots")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("rtstan")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"rtstan.{module}"), name)
-    raise AttributeError(f"module 'rtstan' has no attribute {name!r}")
+    return submodules(__name__)(name)
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,8 @@ checked before HDF5 sees the bytes, since HDF5 can hang or crash on a damaged fi
 import hashlib
 import io
 import json
+import re
+import struct
 import uuid
 from dataclasses import dataclass
 from os import PathLike
@@ -23,6 +25,8 @@ from rtstan.errors import InputError
 FORMAT = 2
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEAP_SIGNATURE = re.compile(b"GCOL\x01\0\0\0")
+_HEAP_HEADER = struct.Struct("<H6xQ")  # an object's index and size; the heap's own is as long
 _FORMAT_KEY = "rtstan_format"
 _CHECKSUM_KEY = "rtstan_checksum"
 
@@ -113,12 +117,31 @@ def _checksum_matches(data: bytes) -> bool:
 
 
 def _looks_like_format_1(data: bytes) -> bool:
-    """A later file that has lost its last line still names the checksum among its attributes."""
+    """Whether the bytes are of the format with no checksum, and safe to give to HDF5.
+
+    A later file that has lost its last line still names the checksum among its attributes.
+    """
     return (
         data.startswith(_HDF5_SIGNATURE)
         and _FORMAT_KEY.encode() in data
         and _CHECKSUM_KEY.encode() not in data
+        and all(_heap_is_whole(data, found.start()) for found in _HEAP_SIGNATURE.finditer(data))
     )
+
+
+def _heap_is_whole(data: bytes, start: int) -> bool:
+    """Whether the objects in one of HDF5's global heaps, which hold its text, fill it exactly.
+
+    Heaps have no checksum of their own, and HDF5 loops for ever on an object of size zero.
+    """
+    end = start + int.from_bytes(data[start + 8 : start + 16], "little")
+    place = start + _HEAP_HEADER.size
+    while place + _HEAP_HEADER.size <= end <= len(data):
+        index, size = _HEAP_HEADER.unpack_from(data, place)
+        if index == 0:  # the free space, which comes last
+            return place + size == end
+        place += _HEAP_HEADER.size + size + -size % 8
+    return place <= end <= len(data)
 
 
 def _tree(contents: Contents) -> xr.DataTree:

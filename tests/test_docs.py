@@ -5,6 +5,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -102,6 +104,23 @@ def test_the_api_page_has_every_public_name():
     members = [name for name in vars(rtstan.Fit) if not name.startswith("_")]
     public = {*rtstan.__all__, *rtstan.plots.__all__, *members} - {"structure"}
     assert public - words_in_code(DOCS / "api.md") == set()
+
+
+def test_every_dotted_name_works_after_a_bare_import():
+    """Each is tried with none of rtstan's modules loaded, so that one cannot import the next."""
+    pages = [README, *DOCS.glob("*.md")]
+    names = {name for page in pages for name in re.findall(r"\brtstan(?:\.\w+)+", read(page))}
+    assert "rtstan.trials.overview.by_subject" in names
+    code = (
+        "import sys\n"
+        "for name in sys.argv[1:]:\n"
+        "    for module in [m for m in sys.modules if m.partition('.')[0] == 'rtstan']:\n"
+        "        del sys.modules[module]\n"
+        "    import rtstan\n"
+        "    eval(name)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *names], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_cli_page_has_every_command_and_option():

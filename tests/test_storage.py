@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import rtstan
@@ -50,6 +53,60 @@ def test_a_truncated_file_is_refused(path, kept):
     path.write_bytes(whole[: int(kept * len(whole))])
     with pytest.raises(InputError, match="cut short"):
         rtstan.load(path)
+
+
+@pytest.fixture(scope="module")
+def whole(small_fit, tmp_path_factory):
+    path = tmp_path_factory.mktemp("whole") / "fit.nc"
+    small_fit.save(path)
+    return path.read_bytes()
+
+
+def zeroed(data, start, size=4096):
+    return data[:start] + bytes(len(data[start : start + size])) + data[start + size :]
+
+
+def assert_refused_unparsed(data, folder):
+    (folder / "damaged.nc").write_bytes(data)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="damaged"):
+        patch.setattr("h5py.File", lambda *_: pytest.fail("HDF5 was given damaged bytes"))
+        rtstan.load(folder / "damaged.nc")
+
+
+@given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7))
+def test_any_damage_is_refused_before_hdf5_sees_it(whole, tmp_path_factory, place, bit):
+    start = int(place * len(whole))
+    flipped = whole[:start] + bytes([whole[start] ^ 1 << bit]) + whole[start + 1 :]
+    for data in {flipped, zeroed(whole, start), whole[:start], whole + bytes(bit + 1)} - {whole}:
+        assert_refused_unparsed(data, tmp_path_factory.getbasetemp())
+
+
+def test_a_file_that_lost_its_checksum_does_not_pass_as_an_old_one(whole, tmp_path):
+    end = whole.rindex(b"\nrtstan_checksum")
+    for data in (whole[:end], zeroed(whole, end)):
+        assert_refused_unparsed(data, tmp_path)
+        assert_refused_unparsed(zeroed(data, end // 2), tmp_path)
+        assert_refused_unparsed(zeroed(data, whole.index(b"rtstan_format") - 2048), tmp_path)
+
+
+def test_a_saved_fit_is_ordinary_netcdf(small_fit, path):
+    with xr.open_datatree(path) as tree:
+        assert tree["posterior"].to_dataset().equals(small_fit.posterior)
+        assert tree.attrs["rtstan_format"] == storage.read(path).format == 2
+
+
+@pytest.mark.parametrize("name", ["race", "cyclic"])
+def test_zeros_in_a_format_1_file_are_refused(tmp_path, name):
+    data = (SAVED / f"{name}-format1.nc").read_bytes()
+    for start in np.linspace(0, len(data) - 4096, 12).astype(int):
+        (tmp_path / "fit.nc").write_bytes(zeroed(data, start))
+        with pytest.raises(InputError, match="damaged"):
+            rtstan.load(tmp_path / "fit.nc")
+
+
+def test_a_format_1_heap_that_would_hang_hdf5_is_refused(tmp_path):
+    data = (SAVED / "race-format1.nc").read_bytes()
+    assert_refused_unparsed(zeroed(data, data.rindex(b"GCOL") + 16, 512), tmp_path)
 
 
 def test_a_file_from_a_newer_version_is_refused(small_fit, path, monkeypatch):

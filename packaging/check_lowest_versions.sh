@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Install the lowest version of each dependency that pyproject.toml allows, in a new virtual
+# environment, and run the tests there.
+#
+#   packaging/check_lowest_versions.sh [PYTEST_ARGUMENT...]
+#
+# With no arguments it runs a selection that uses every dependency; give `tests` for them all.
+# PYTHON (default `python`) should be the oldest that rtstan supports, with `pip install -e ".[dev]"`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+python=${PYTHON:-python}
+venv=$(mktemp -d)
+trap 'rm -rf "$venv"' EXIT
+
+"$python" -m venv --without-pip "$venv"
+"$python" -m uv pip install --python "$venv/bin/python" --resolution lowest-direct -e ".[test]"
+
+[ $# -gt 0 ] || set -- \
+  tests/trials \
+  tests/test_storage.py \
+  tests/output \
+  tests/checks/test_loo.py \
+  tests/checks/predictive/test_predictions.py \
+  tests/engine/test_compiler.py \
+  tests/engine/test_conda_install.py \
+  tests/studies/test_cluster.py
+"$venv/bin/python" -m pytest "$@"
