@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from rtstan.lazy import submodules
 
+from rtstan.families import MODEL_NAMES as _FAMILIES
+
 if TYPE_CHECKING:
     from rtstan.checks.comparison import ComparisonWarning, compare
     from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from rtstan.models.cyclic.experiment import simulate_cyclic
     from rtstan.models.cyclic.model import CyclicRace
     from rtstan.models.decomposition.model import Decomposition
-    from rtstan.models.race.model import Race
     from rtstan.models.two_stage.stages import TwoStage
     from rtstan.studies.calibration import calibrate
     from rtstan.studies.contamination import contamination_recovery
@@ -36,7 +37,6 @@ _HOMES = {
     "models.cyclic.experiment": ["simulate_cyclic"],
     "models.cyclic.model": ["CyclicRace"],
     "models.decomposition.model": ["Decomposition"],
-    "models.race.model": ["Race"],
     "models.two_stage.stages": ["TwoStage"],
     "studies.calibration": ["calibrate"],
     "studies.contamination": ["contamination_recovery"],
@@ -57,7 +57,6 @@ __all__ = [
     "InputError",
     "Normal",
     "NotConvergedWarning",
-    "Race",
     "RtstanError",
     "SamplingError",
     "ToolchainError",
@@ -75,11 +74,14 @@ __all__ = [
     "recover",
     "simulate_cyclic",
 ]
+__all__ += _FAMILIES.values()
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("rtstan")
+    if name in _FAMILIES.values():
+        return importlib.import_module("rtstan.models.family.model").FAMILY_MODELS[name]
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"rtstan.{module}"), name)

@@ -23,12 +23,13 @@ from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable
 from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.errors import whole_number
-from rtstan.structure import Draws, Outcomes, Structure
+from rtstan.structure import Draws, Outcomes, Settings, Structure
 from rtstan.trials import Trials
 from rtstan.trials.wording import count
 
 LEVEL = 0.9
 PRIOR_DRAWS = 1000
+DATASETS = ("posterior", "sample_stats", "unconstrained", "whitening")
 
 
 class NotConvergedWarning(UserWarning):
@@ -38,7 +39,7 @@ class NotConvergedWarning(UserWarning):
 class Specification(Protocol):
     """The part of a model that a fit uses."""
 
-    def bind(self, trials: Trials, **learned: Any) -> Structure: ...
+    def bind(self, trials: Trials, settings: Settings | None = None, **learned: Any) -> Structure: ...
 
     def arguments(self) -> dict[str, Any]: ...
 
@@ -61,6 +62,11 @@ class Fit:
     ----------
     posterior, sample_stats
         The draws, and the sampler's statistics, by chain and draw.
+    unconstrained, whitening
+        The draws as the sampler made them, and the change of variables that gives the posterior's.
+        Both are empty for a variational fit, and for one that was saved in format 1.
+    settings
+        The priors, coding and contaminants that were used, defaults included.
     run
         How the fit was made and whether it converged: what `run.json` holds.
     tables
@@ -73,6 +79,9 @@ class Fit:
     trials: Trials
     posterior: xr.Dataset
     sample_stats: xr.Dataset
+    unconstrained: xr.Dataset = field(default_factory=xr.Dataset)
+    whitening: xr.Dataset = field(default_factory=xr.Dataset)
+    settings: Settings = field(default_factory=dict)
     run: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     learned: dict[str, Any] = field(default_factory=dict)
@@ -80,7 +89,7 @@ class Fit:
 
     @cached_property
     def structure(self) -> Structure:
-        return self.model.bind(self.trials, **self.learned)
+        return self.model.bind(self.trials, self.settings or None, **self.learned)
 
     @property
     def converged(self) -> bool | None:
@@ -142,9 +151,13 @@ class Fit:
         return tables.summarise(self.posterior, self.prior_draws(), diagnostics, level)
 
     def estimates(self, level: float = LEVEL) -> pd.DataFrame:
-        """The parameters on their natural scales, for the population and for each subject."""
+        """The parameters on their natural scales, for the population and for each subject.
+
+        If any was fixed, it has one row, and a column `fixed` marks it.
+        """
         self._warn_unless_converged()
-        return tables.estimate(self.structure.natural(self.draws()), level)
+        table = tables.estimate(self.structure.natural(self.draws()), level)
+        return tables.with_fixed(table, self.structure)
 
     def contrast(
         self,
@@ -355,8 +368,9 @@ class Fit:
                 "trials": trial_attributes,
                 "run": self.run,
                 "learned": self.learned,
+                "settings": self.settings,
             },
-            datasets={"posterior": self.posterior, "sample_stats": self.sample_stats},
+            datasets={name: getattr(self, name) for name in DATASETS},
             tables={"trials": trial_tables, "tables": self.tables},
             stages={name: stage._contents() for name, stage in self.stages.items()},
         )

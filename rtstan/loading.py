@@ -2,15 +2,19 @@
 
 from os import PathLike
 
-from rtstan import format1, storage
+from rtstan import format1, migration, storage
 from rtstan.errors import InputError
-from rtstan.fit import Fit
+from rtstan.fit import DATASETS, Fit
+from rtstan.models.base import Model
 from rtstan.models.cyclic.model import CyclicRace
 from rtstan.models.decomposition.model import Decomposition
-from rtstan.models.race.model import Race
+from rtstan.models.family.model import FAMILY_MODELS
 from rtstan.trials import Trials
 
-MODELS = {model.__name__: model for model in [CyclicRace, Decomposition, Race]}
+MODELS: dict[str, type[Model]] = {
+    **FAMILY_MODELS,
+    **{model.__name__: model for model in (CyclicRace, Decomposition)},
+}
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -20,7 +24,7 @@ def load(path: str | PathLike[str]) -> Fit:
         if contents.format == 1:
             if not format1.is_consistent(contents):
                 raise storage.damaged(path)
-            contents = format1.with_declared_columns(contents)
+            contents = migration.from_format_1(format1.with_declared_columns(contents))
         fit = _fit(contents)
         labels = fit.structure.labels()
     except (KeyError, TypeError) as error:
@@ -37,8 +41,8 @@ def _fit(contents: storage.Contents) -> Fit:
     return model.fit_type(
         model=model,
         trials=Trials.from_tables(contents.tables["trials"], attributes["trials"]),
-        posterior=contents.datasets["posterior"],
-        sample_stats=contents.datasets["sample_stats"],
+        **{name: contents.datasets[name] for name in DATASETS},
+        settings=attributes["settings"],
         run=attributes["run"],
         tables=contents.tables["tables"],
         learned=attributes["learned"],

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rtstan.arrays import Floats
-from rtstan.design import Prior
+from rtstan.design import Prior, parse_prior, resolve_priors
+from rtstan.families.base import Parameter
 from rtstan.trials import Trials
 
 # The posterior's variables by name, with one leading axis over draws in place of chain and draw.
 Draws = dict[str, Floats]
+# What the defaults came to when a model was fitted, as JSON, so that later ones cannot alter the fit.
+Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,10 @@ class Structure(ABC):
 
     Attributes
     ----------
+    parameters
+        The estimated parameters of the modelled process, by their names in `natural`.
+    fixed, units
+        The value of each parameter that was fixed, which `natural` leaves out, and its unit.
     conditions
         The data's columns that the parameters depend on, which checks are grouped by.
     models_response
@@ -70,6 +78,9 @@ class Structure(ABC):
 
     trials: Trials
     priors: dict[str, Prior]
+    parameters: Mapping[str, Parameter] = MappingProxyType({})
+    fixed: Mapping[str, float] = MappingProxyType({})
+    units: Mapping[str, str] = MappingProxyType({})
     conditions: tuple[str, ...] = ()
     models_response: bool = True
 
@@ -77,6 +88,13 @@ class Structure(ABC):
     def columns(self) -> tuple[str, ...]:
         """Every predictor that the model reads from the trials, which a saved fit must keep."""
         return self.conditions
+
+    def settings(self) -> Settings:
+        """What `Model.bind` needs to make this structure again, whatever the defaults are then."""
+        return {"priors": {name: str(prior) for name, prior in self.priors.items()}}
+
+    def fixed_in_words(self) -> list[str]:
+        return [f"{name} = {value:g} {self.units[name]}" for name, value in self.fixed.items()]
 
     def labels(self) -> Mapping[str, Sequence[Any]]:
         """The posterior's coordinates that follow from the design, for checking a saved fit."""
@@ -101,3 +119,12 @@ class Structure(ABC):
     @abstractmethod
     def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
         """The exact log likelihood, per second of RT, of some fitted trials: draws by trials."""
+
+
+def chosen_priors(
+    defaults: dict[str, Prior], given: Mapping[str, Prior | str], settings: Settings | None
+) -> dict[str, Prior]:
+    """The priors that a fit used, if these are its settings; or else the defaults and those given."""
+    if settings:
+        return {name: parse_prior(text) for name, text in settings["priors"].items()}
+    return resolve_priors(defaults, given)

@@ -6,7 +6,7 @@ import xarray as xr
 
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
-from rtstan.structure import Draws, Quantities
+from rtstan.structure import Draws, Quantities, Structure
 from rtstan.trials.wording import count
 
 # The data have barely moved an estimate that keeps this much of its prior's sd, and whose mean is
@@ -47,6 +47,18 @@ def estimate(quantities: Quantities, level: float) -> pd.DataFrame:
     rows, mean = quantities.rows, quantities.values.mean(axis=0)
     numbers = pd.DataFrame({"mean": mean, "lower": lower, "upper": upper, "level": level})
     return side_by_side(rows.drop(columns="unit"), numbers.assign(unit=rows["unit"]))
+
+
+def with_fixed(estimates: pd.DataFrame, structure: Structure) -> pd.DataFrame:
+    """The estimates, then a row with no interval for each fixed parameter, if there are any."""
+    if not structure.fixed:
+        return estimates
+    rows = [
+        {"parameter": name, "mean": value, "unit": structure.units[name], "fixed": True}
+        for name, value in structure.fixed.items()
+    ]
+    estimated = side_by_side(estimates, pd.DataFrame({"fixed": [False] * len(estimates)}))
+    return pd.concat([estimated, pd.DataFrame(rows)], ignore_index=True)
 
 
 def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[str, list[str]]:
@@ -94,12 +106,17 @@ def summarise(
 def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40) -> str:
     """The population's estimates as text, and which quantities are mostly prior."""
     population = estimates[estimates["subject"].isna()].drop(columns=["subject", "level"])
+    fixed = population.pop("fixed") if "fixed" in population else np.zeros(len(population), bool)
+    values = [f"{x.parameter} = {x.mean:g} {x.unit}" for x in population[fixed].itertuples()]
+    population = population[~fixed]
     table = (
         population.head(most_rows).fillna("").to_string(index=False, float_format="{:.4g}".format)
     )
     lines = [f"Population estimates, with {percent(estimates['level'].iloc[0])} intervals:", table]
     if len(population) > most_rows:
         lines.append(f"... and {len(population) - most_rows} more in estimates().")
+    if values:
+        lines.append(f"Fixed, not estimated: {'; '.join(values)}.")
     marked = summary.loc[summary["prior_dominated"], "name"]
     correlations = marked.str.startswith("cor(")
     names = [

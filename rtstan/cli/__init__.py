@@ -10,7 +10,7 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import rtstan
 from rtstan.cli import status
@@ -31,7 +31,8 @@ COMMANDS = [
 ]
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(detailed: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Only the `detailed` commands get their options, which may take imports to list."""
     parser = argparse.ArgumentParser(
         prog="rtstan",
         description="Bayesian response-time modelling on Stan. Start with `rtstan demo`.",
@@ -42,9 +43,10 @@ def make_parser() -> argparse.ArgumentParser:
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         summary = (module.__doc__ or "").partition("\n")[0]
-        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        module.add_arguments(own)
-        own.set_defaults(run=module.run)
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in detailed:
+            module.add_arguments(command)
+        command.set_defaults(run=module.run)
     return parser
 
 
@@ -55,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # for labels that the terminal lacks
     try:
         with supervised():
-            parser = make_parser()
+            parser = make_parser(sys.argv[1:2] if argv is None else argv[:1])
             arguments = parser.parse_args(argv)
             if arguments.command is None:
                 parser.print_help()

@@ -43,15 +43,18 @@ def add_prior_argument(parser: argparse._ActionsContainer) -> None:
 
 
 def priors(arguments: argparse.Namespace) -> dict[str, str]:
+    return by_name(arguments.prior, "prior", "NAME=PRIOR, such as 'rate: match=normal(1, 0.5)'")
+
+
+def by_name(texts: list[str], option: str, form: str) -> dict[str, str]:
+    """The values of an option that is repeated as NAME=VALUE."""
     given: dict[str, str] = {}
-    for text in arguments.prior:
-        name, _, prior = (part.strip() for part in text.rpartition("="))  # a name may hold "="
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))  # a name may hold "="
         if not name:
-            raise InputError(
-                f"--prior takes NAME=PRIOR, such as 'rate: match=normal(1, 0.5)', not {text!r}."
-            )
-        if given.setdefault(name, prior) != prior:
-            raise InputError(f"--prior gives {name!r} two priors: {given[name]} and {prior}.")
+            raise InputError(f"--{option} takes {form}, not {text!r}.")
+        if given.setdefault(name, value) != value:
+            raise InputError(f"--{option} gives {name!r} two values: {given[name]} and {value}.")
     return given
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from rtstan.design.formula import write_terms
 from rtstan.design.grouping import SecondFactor
-from rtstan.design.parameter import Parameter, Varying
+from rtstan.design.predictor import LinearPredictor, Varying
 from rtstan.trials import Trials
 
 
-def completed_formula(parameter: Parameter, n_subjects: int, second: SecondFactor | None) -> str:
+def completed_formula(parameter: LinearPredictor, n_subjects: int, second: SecondFactor | None) -> str:
     """The formula with every interaction and group term written out."""
     pieces = [write_terms(parameter.terms)]
     if n_subjects > 1:
@@ -18,13 +18,23 @@ def completed_formula(parameter: Parameter, n_subjects: int, second: SecondFacto
     return " + ".join(pieces)
 
 
-def describe(parameters: Sequence[Parameter], trials: Trials, second: SecondFactor | None) -> str:
+def formulas_by_link(
+    parameters: Sequence[LinearPredictor], n_subjects: int, second: SecondFactor | None
+) -> dict[str, list[str]]:
+    """Each completed formula with its left-hand side, under the name of its link."""
+    by_link: dict[str, list[str]] = {}
+    for p in parameters:
+        formula = f"{p.name} ~ {completed_formula(p, n_subjects, second)}"
+        by_link.setdefault(p.parameter.link.name, []).append(formula)
+    return by_link
+
+
+def describe(parameters: Sequence[LinearPredictor], trials: Trials, second: SecondFactor | None) -> str:
     n_subjects = len(trials.subjects)
     used = {name for parameter in parameters for name in parameter.variables}
+    by_link = formulas_by_link(parameters, n_subjects, second)
     sections = {
-        "Formulas (log link)": [
-            f"{p.name} ~ {completed_formula(p, n_subjects, second)}" for p in parameters
-        ],
+        **{f"Formulas ({link} link)": lines for link, lines in by_link.items()},
         "Predictors": list(dict.fromkeys(_predictors(parameters, n_subjects))),
         "Variation": list(_variation(parameters, n_subjects, second)),
         "Note": [
@@ -43,7 +53,7 @@ def _group_terms(varying: Varying, group: str) -> list[str]:
     return [f"({write_terms(terms)} {bar} {group})" for bar, terms in bars.items() if terms]
 
 
-def _predictors(parameters: Sequence[Parameter], n_subjects: int) -> Iterable[str]:
+def _predictors(parameters: Sequence[LinearPredictor], n_subjects: int) -> Iterable[str]:
     for parameter in parameters:
         for atom, encoder in parameter.encoders.items():
             where = "between" if atom in parameter.between else "within"
@@ -52,7 +62,7 @@ def _predictors(parameters: Sequence[Parameter], n_subjects: int) -> Iterable[st
 
 
 def _variation(
-    parameters: Sequence[Parameter], n_subjects: int, second: SecondFactor | None
+    parameters: Sequence[LinearPredictor], n_subjects: int, second: SecondFactor | None
 ) -> Iterable[str]:
     if n_subjects == 1:
         yield "one subject, so no subject effects"

@@ -1,9 +1,9 @@
-"""`Design`: the formulas of a race model, turned into matrices."""
+"""`Design`: the formulas of a model, turned into matrices."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from rtstan.arrays import Floats, Ints
 from rtstan.design import limits
 from rtstan.design.cells import Cells, collapse
 from rtstan.design.columns import Column
-from rtstan.design.defaults import INTERCEPTS, default_priors
-from rtstan.design.description import describe
+from rtstan.design.defaults import default_priors
+from rtstan.design.description import describe, formulas_by_link
 from rtstan.design.effects import Effect, effect_table, group_effects, sd_table
 from rtstan.design.formula import Formula, parse_formula, term_name
 from rtstan.design.grid import reporting_grid
@@ -25,22 +25,25 @@ from rtstan.design.grouping import (
     find_grouping,
     running_codes,
 )
-from rtstan.design.parameter import Parameter
+from rtstan.design.predictor import LinearPredictor
 from rtstan.design.patterns import find_patterns
 from rtstan.design.priors import Prior
 from rtstan.errors import InputError, suggest
+from rtstan.families.base import Parameter
 from rtstan.trials import Trials
 
 
 class Design:
-    """The linear predictors of a race's parameters. Make one with `Design.build`.
+    """The linear predictors of a model's parameters. Make one with `Design.build`.
 
     Subject j's coefficients over all the columns are `theta = population @ beta + subject @ u[j]`.
-    The log of parameter p in one of its `cells` is `matrix @ theta[columns[p]]`, plus
+    Parameter p, on its link scale, in one of its `cells` is `matrix @ theta[columns[p]]`, plus
     `item_matrix @ w[item]` where there is a crossed factor.
 
     Attributes
     ----------
+    parameters
+        The table's row for each parameter that has a formula.
     columns, n_columns, column_names
         Each parameter's part of theta: its population columns, those that only subject effects
         use, and a copy of a nested factor's columns for each slot.
@@ -62,13 +65,14 @@ class Design:
     def __init__(
         self,
         formulas: Mapping[str, str],
-        parameters: dict[str, Parameter],
+        parameters: dict[str, LinearPredictor],
         grouping: Grouping | None,
         trials: Trials,
     ) -> None:
         self.formulas = dict(formulas)
         self.subjects = trials.subjects
         self.predictors = {name: p.variables for name, p in parameters.items()}
+        self.parameters = {name: p.parameter for name, p in parameters.items()}
         self._parameters = parameters
         self.grouping_columns = grouping.columns if grouping else ()
         self._grouping = grouping
@@ -118,18 +122,25 @@ class Design:
                 self.subject[self._place(effect.parameter, column, slot), k] = loading
 
     @classmethod
-    def build(cls, formulas: Mapping[str, str], trials: Trials) -> Self:
-        """The design of a formula for each parameter. The same arguments give the same design."""
-        parsed = {}
+    def build(
+        cls,
+        table: Iterable[Parameter],
+        formulas: Mapping[str, str],
+        trials: Trials,
+        coding: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The design of some formulas for a table's parameters; with a saved fit's `coding`, if any."""
+        known, parsed = {parameter.name: parameter for parameter in table}, {}
         for name, source in formulas.items():
-            _check_parameter(name, INTERCEPTS)
+            _check_parameter(name, known)
             with _blaming(name, source):
                 parsed[name] = _parse(source, trials)
         grouping = find_grouping((g.group for f in parsed.values() for g in f.groups), trials)
         parameters = {}
         for name, formula in parsed.items():
             with _blaming(name, formulas[name]):
-                parameters[name] = Parameter(name, formula, trials, grouping)
+                saved = (coding or {}).get(name)
+                parameters[name] = LinearPredictor(known[name], formula, trials, grouping, saved)
         if not any(parameter.by_second.columns for parameter in parameters.values()):
             grouping = None
         return cls(formulas, parameters, grouping, trials)
@@ -164,7 +175,19 @@ class Design:
         counts = {"subject": self.n_correlated}
         if self.second:
             counts[self.second.name] = self.second.n_correlated
-        return default_priors(self.coefficients, self.sds, [g for g in counts if counts[g] > 1])
+        correlated = [group for group in counts if counts[group] > 1]
+        return default_priors(self.parameters, self.coefficients, self.sds, correlated)
+
+    def coding(self) -> dict[str, Any]:
+        """The levels, contrasts, centres and knots of each parameter's predictors, as JSON."""
+        return {
+            name: {atom.name: encoder.coding() for atom, encoder in parameter.encoders.items()}
+            for name, parameter in self._parameters.items()
+        }
+
+    def formulas_by_link(self) -> dict[str, list[str]]:
+        """The completed formulas, as "name ~ terms", under the name of each link."""
+        return formulas_by_link(list(self._parameters.values()), len(self.subjects), self.second)
 
     def describe(self) -> str:
         """The completed formulas, how each predictor was taken, and what varies over what."""
@@ -212,7 +235,7 @@ class Design:
         is_seen = (codes == known) & (grouping.owners[known] == subject)
         return np.where(is_seen, self._slots[known], self._n_slots + codes)
 
-    def _cells(self, parameter: Parameter, trials: Trials, subject: Ints, level: Ints) -> Cells:
+    def _cells(self, parameter: LinearPredictor, trials: Trials, subject: Ints, level: Ints) -> Cells:
         patterns = parameter.patterns
         if trials is not self._trials:
             patterns = find_patterns(parameter.variables, trials)
@@ -234,8 +257,8 @@ class Design:
         item_matrix[level < self._n_slots] = 0
         return Cells(matrix, subject, np.maximum(level - self._n_slots, 0), item_matrix, index)
 
-    def _spread(self, parameter: Parameter, values: Floats, slot: Ints) -> Floats:
-        """Design rows from `Parameter.matrix`, with a nested factor's columns in their slot."""
+    def _spread(self, parameter: LinearPredictor, values: Floats, slot: Ints) -> Floats:
+        """Design rows from `LinearPredictor.matrix`, with a nested factor's columns in their slot."""
         shared, second = np.hsplit(values, [len(parameter.shared)])
         copies = [np.where(slot[:, None] == s, second, 0.0) for s in range(self._n_slots)]
         return np.ascontiguousarray(np.hstack([shared, *copies]))
@@ -264,7 +287,7 @@ def _parse(source: str, trials: Trials) -> Formula:
     return Formula(formula.terms, tuple(groups))
 
 
-def _check_size(parameters: dict[str, Parameter], own: list[Effect], second: list[Effect]) -> None:
+def _check_size(parameters: dict[str, LinearPredictor], own: list[Effect], second: list[Effect]) -> None:
     if (count := sum(len(p.population) for p in parameters.values())) > limits.MAX_COEFFICIENTS:
         raise InputError(
             f"The formulas have {count} coefficients, above the limit of "
@@ -282,7 +305,7 @@ def _check_size(parameters: dict[str, Parameter], own: list[Effect], second: lis
 
 
 def _coefficient_table(
-    parameters: dict[str, Parameter], scales: Mapping[str, Mapping[Column, float]]
+    parameters: dict[str, LinearPredictor], scales: Mapping[str, Mapping[Column, float]]
 ) -> pd.DataFrame:
     return pd.DataFrame(
         {

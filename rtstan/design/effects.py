@@ -7,7 +7,7 @@ import pandas as pd
 
 from rtstan.design.columns import MATCH_PART, Column
 from rtstan.design.formula import term_name
-from rtstan.design.parameter import Varying
+from rtstan.design.predictor import Varying
 
 
 @dataclass(frozen=True)

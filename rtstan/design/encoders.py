@@ -1,8 +1,9 @@
 """How each atom becomes columns. Levels, centres and knots are learned once, from the trials."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ class Encoder(ABC):
     """Turns an atom's values into columns. `full` asks a factor for one column for each level."""
 
     kind: ClassVar[Literal["factor", "number", "basis"]]
+    learned: ClassVar[tuple[str, ...]] = ()  # the attributes that settle its columns
     atom: Atom
 
     @abstractmethod
@@ -33,6 +35,15 @@ class Encoder(ABC):
     @abstractmethod
     def describe(self) -> str:
         """How the atom was taken, in words."""
+
+    def coding(self) -> dict[str, Any]:
+        """What it learned, as JSON, for a saved fit."""
+        return {name: np.asarray(getattr(self, name)).tolist() for name in self.learned}
+
+    def restore(self, coding: Mapping[str, Any]) -> None:
+        """Code as a saved fit did."""
+        for name in self.learned:
+            setattr(self, name, coding[name])
 
     def covers(self, values: pd.Series) -> Bools:
         """Which values have columns."""
@@ -55,6 +66,7 @@ class Factor(Encoder):
     """Sum coding: each level but the first has a column, in which the first level is -1."""
 
     kind = "factor"
+    learned = ("levels", "contrasts")
 
     def __init__(self, atom: Atom, values: pd.Series) -> None:
         if (count := values.nunique()) > limits.MAX_COEFFICIENTS:
@@ -72,6 +84,7 @@ class Factor(Encoder):
             )
         self.atom = atom
         self.levels = levels_of(values)
+        self.contrasts = np.vstack([-np.ones(len(self.levels) - 1), np.eye(len(self.levels) - 1)])
         if len(self.levels) == 1:
             raise InputError(
                 f"The factor {atom.name} has only one level, {self.levels[0]!r}, so it has no "
@@ -82,9 +95,7 @@ class Factor(Encoder):
         return [f"[{level}]" for level in (self.levels if full else self.levels[1:])]
 
     def encode(self, values: pd.Series, full: bool) -> Floats:
-        coding = np.eye(len(self.levels))
-        if not full:
-            coding = coding[:, 1:] - coding[:, :1]
+        coding = np.eye(len(self.levels)) if full else np.asarray(self.contrasts)
         return coding[level_codes(values, self.levels)]
 
     def describe(self) -> str:
@@ -110,12 +121,10 @@ class Indicator(Factor):
                 f"{atom.name} is never true: no value of that column is a response's label."
             )
         super().__init__(atom, values)
+        self.contrasts /= 2
 
     def suffixes(self, full: bool) -> list[str]:
         return super().suffixes(full) if full else [""]
-
-    def encode(self, values: pd.Series, full: bool) -> Floats:
-        return super().encode(values, full) * (1.0 if full else 0.5)
 
     def describe(self) -> str:
         return "+1/2 for the accumulator that matches and -1/2 for any other"
@@ -125,6 +134,7 @@ class Covariate(Encoder):
     """A number less its mean over the trials; with `scale()`, also divided by its sd."""
 
     kind = "number"
+    learned = ("centre", "unit")
 
     def __init__(self, atom: Atom, x: Floats, patterns: Patterns) -> None:
         self.atom = atom
@@ -149,6 +159,7 @@ class Spline(Encoder):
     """Cubic B-splines, each less its mean over the trials."""
 
     kind = "basis"
+    learned = ("bounds", "knots", "centres")
 
     def __init__(self, atom: Atom, x: Floats, patterns: Patterns) -> None:
         self.atom = atom

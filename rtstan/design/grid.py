@@ -9,14 +9,14 @@ from rtstan.arrays import Ints
 from rtstan.design.distinct import distinct, is_constant_within
 from rtstan.design.encoders import Harmonic
 from rtstan.design.levels import level_codes, levels_of
-from rtstan.design.parameter import Parameter
+from rtstan.design.predictor import LinearPredictor
 
 MAX_DISCRETE = 12  # a number with more distinct values is reported at only a few of them
 MAX_CYCLE = 64
 MAX_COMBINATIONS = 100_000  # over all subjects
 
 
-def reporting_grid(parameter: Parameter, subject: Ints) -> pd.DataFrame:
+def reporting_grid(parameter: LinearPredictor, subject: Ints) -> pd.DataFrame:
     """`subject` (-1 for the population) and the predictors. The argument is each trial's code."""
     frame, index = parameter.patterns.frame, parameter.patterns.index
     names = list(parameter.variables)
@@ -46,7 +46,7 @@ def reporting_grid(parameter: Parameter, subject: Ints) -> pd.DataFrame:
     return grid.iloc[order].reset_index(drop=True)
 
 
-def _is_continuous(parameter: Parameter, name: str) -> bool:
+def _is_continuous(parameter: LinearPredictor, name: str) -> bool:
     values = parameter.patterns.frame[name]
     is_factor = any(
         encoder.kind == "factor" and atom.expression is None and atom.variables == (name,)
@@ -56,7 +56,7 @@ def _is_continuous(parameter: Parameter, name: str) -> bool:
     return numeric and not is_factor and values.nunique() > MAX_DISCRETE
 
 
-def _points(parameter: Parameter, names: list[str]) -> pd.DataFrame:
+def _points(parameter: LinearPredictor, names: list[str]) -> pd.DataFrame:
     """Observed values of continuous predictors: 9 of one, 5 by 5 of two, else each in turn."""
     values = {name: _values(parameter, name, 9 if len(names) == 1 else 5) for name in names}
     points = pd.DataFrame(index=[0])
@@ -68,7 +68,7 @@ def _points(parameter: Parameter, names: list[str]) -> pd.DataFrame:
     return pd.concat(pd.DataFrame(middle | {n: values[n]}) for n in names).drop_duplicates()
 
 
-def _values(parameter: Parameter, name: str, count: int) -> pd.Series:
+def _values(parameter: LinearPredictor, name: str, count: int) -> pd.Series:
     frame = parameter.patterns.frame
     values = frame[name].drop_duplicates().sort_values()
     users = [e for atom, e in parameter.encoders.items() if name in atom.variables]

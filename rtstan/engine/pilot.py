@@ -24,7 +24,7 @@ Likelihood = Callable[[Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
-class Hierarchy:
+class GaussianPrior:
     """The Gaussian prior on theta.
 
     `precision` gives the prior precision of u, for all subjects or for each, from each subject's
@@ -54,10 +54,10 @@ class Quadratics:
 
 @dataclass(frozen=True)
 class Pilot:
-    """The approximate posterior. u's likelihood is `own`, with `coupling @ beta` off its shift."""
+    """The approximate posterior. u's likelihood is `of_u`, with `coupling @ beta` off its shift."""
 
-    hierarchy: Hierarchy
-    own: Quadratics
+    hierarchy: GaussianPrior
+    of_u: Quadratics
     coupling: Floats
     precision: Floats
     beta: Floats
@@ -79,8 +79,8 @@ class Pilot:
         return {
             "beta_centre": self.beta,
             "beta_scale": np.linalg.cholesky(self.beta_covariance),
-            "curvature": self.own.stored(),
-            "shift": self.own.shift.T.ravel(),
+            "curvature": self.of_u.stored(),
+            "shift": self.of_u.shift.T.ravel(),
             "coupling": self.coupling.transpose(1, 0, 2).reshape(self.u.size, len(self.beta)),
         }
 
@@ -103,12 +103,12 @@ def subject_likelihood(program: Program, held: Variables | None = None) -> Likel
     return likelihood
 
 
-def run_pilot(likelihood: Likelihood, hierarchy: Hierarchy, start: Floats) -> Pilot:
+def run_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, start: Floats) -> Pilot:
     """Alternate Newton steps on every subject with EM on the population, until neither moves."""
     precision = hierarchy.precision(None)
-    reach, free = _reach(hierarchy, precision)
+    longest_step, free = _longest_steps(hierarchy, precision)
     theta = start
-    covariance = np.tile(np.diag((0.003 * reach) ** 2), (len(start), 1, 1))
+    covariance = np.tile(np.diag((0.003 * longest_step) ** 2), (len(start), 1, 1))
     for _ in range(MOST_PASSES):
         local = approximate(likelihood, theta, covariance, ridge=RIDGE * free)
         pilot = _fit_population(local, hierarchy, precision)
@@ -117,32 +117,32 @@ def run_pilot(likelihood: Likelihood, hierarchy: Hierarchy, start: Floats) -> Pi
         distance = np.einsum("jc,jc->j", step, np.linalg.solve(covariance, step[..., None])[..., 0])
         if distance.mean() < 0.3 and distance.max() < 2:
             break
-        theta = _line_search(likelihood, pilot, theta, reach)
+        theta = _line_search(likelihood, pilot, theta, longest_step)
     return pilot
 
 
-def refit_pilot(likelihood: Likelihood, hierarchy: Hierarchy, beta: Floats, u: Floats) -> Pilot:
+def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, u: Floats) -> Pilot:
     """A pilot from rough posterior draws: each subject's regression of gradients on theta.
 
     It is the better one where a mode says little about the posterior around it, as where a
     likelihood is flat on one side or has a second mode. What the regression leaves unexplained
-    marks a wall or a curved ridge, and adds curvature there.
+    marks a steep side or a curved ridge, and adds curvature there.
     """
     theta = (beta @ hierarchy.from_population.T)[:, None] + u @ hierarchy.from_subject.T
     gradient = likelihood(theta)[1]
     centre, identity = theta.mean(axis=0), np.eye(theta.shape[2])
-    away, pull = (
+    away, score = (
         (x - x.mean(axis=0)).transpose(1, 0, 2) / len(x) ** 0.5 for x in (theta, gradient)
     )
     covariance = away.mT @ away
     factor = np.linalg.cholesky(covariance + 1e-9 * identity * (covariance + 1e-12))
-    white, pull = np.linalg.solve(factor, away.mT), pull @ factor
-    slope = white @ pull
-    residual = pull - white.mT @ slope
+    white, score = np.linalg.solve(factor, away.mT), score @ factor
+    slope = white @ score
+    residual = score - white.mT @ slope
     precision = hierarchy.precision(u.transpose(1, 2, 0) @ u.transpose(1, 0, 2) / len(u))
     curvature = _unwhitened(-slope, factor, lambda values: values.clip(0))
     curvature += _unwhitened(residual.mT @ residual, factor, lambda x: np.sqrt(1 + x.clip(0)) - 1)
-    curvature += RIDGE * identity * _reach(hierarchy, precision)[1]
+    curvature += RIDGE * identity * _longest_steps(hierarchy, precision)[1]
     local = Quadratics(curvature, gradient.mean(axis=0) + np.matvec(curvature, centre))
     pilot = _fit_population(local, hierarchy, precision, iterations=1)
     return dataclasses.replace(pilot, beta=beta.mean(axis=0), u=u.mean(axis=0))
@@ -177,7 +177,7 @@ def _unwhitened(curvature: Floats, factor: Floats, positive: Callable[[Floats], 
     return root @ root.mT
 
 
-def _reach(hierarchy: Hierarchy, precision: Floats) -> tuple[Floats, Floats]:
+def _longest_steps(hierarchy: GaussianPrior, precision: Floats) -> tuple[Floats, Floats]:
     """How far each coefficient may move in a pass, and which have no Gaussian prior."""
     diagonal = np.atleast_2d(np.diagonal(precision, axis1=-2, axis2=-1))[0]
     variance = np.divide(1, diagonal, out=np.full_like(diagonal, 25), where=diagonal > 0)
@@ -189,35 +189,35 @@ def _reach(hierarchy: Hierarchy, precision: Floats) -> tuple[Floats, Floats]:
 
 
 def _fit_population(
-    local: Quadratics, hierarchy: Hierarchy, precision: Floats, iterations: int = 8
+    local: Quadratics, hierarchy: GaussianPrior, precision: Floats, iterations: int = 8
 ) -> Pilot:
     """EM for the prior precision, in the Gaussian model that the quadratics make."""
     F, R = hierarchy.from_population, hierarchy.from_subject
-    own = Quadratics(R.T @ local.curvature @ R, local.shift @ R)
+    of_u = Quadratics(R.T @ local.curvature @ R, local.shift @ R)
     coupling = R.T @ local.curvature @ F
     beta_curvature = F.T @ local.curvature.sum(axis=0) @ F + np.diag(hierarchy.beta_sd**-2.0)
     beta_shift = local.shift.sum(axis=0) @ F + hierarchy.beta_mean / hierarchy.beta_sd**2
     for _ in range(iterations):
         used = precision
-        conditional = np.linalg.inv(own.curvature + precision)
+        conditional = np.linalg.inv(of_u.curvature + precision)
         slope = conditional @ coupling
         beta_covariance = np.linalg.inv(beta_curvature - (coupling.mT @ slope).sum(axis=0))
         beta_covariance = (beta_covariance + beta_covariance.T) / 2
-        beta = beta_covariance @ (beta_shift - np.vecmat(own.shift, slope).sum(axis=0))
-        u = np.matvec(conditional, own.shift) - slope @ beta
+        beta = beta_covariance @ (beta_shift - np.vecmat(of_u.shift, slope).sum(axis=0))
+        u = np.matvec(conditional, of_u.shift) - slope @ beta
         u_covariance = conditional + slope @ beta_covariance @ slope.mT
         precision = hierarchy.precision(u_covariance + u[:, :, None] * u[:, None])
     total = F - R @ slope
     covariance = R @ conditional @ R.T + total @ beta_covariance @ total.mT
     covariance += 1e-6 * np.eye(len(F)) * covariance
-    return Pilot(hierarchy, own, coupling, used, beta, beta_covariance, u, u_covariance, covariance)
+    return Pilot(hierarchy, of_u, coupling, used, beta, beta_covariance, u, u_covariance, covariance)
 
 
-def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, reach: Floats) -> Floats:
+def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, longest_step: Floats) -> Floats:
     """The best point for each subject on the way from `theta` to the pilot's estimate."""
     F, R = pilot.hierarchy.from_population, pilot.hierarchy.from_subject
     step = pilot.theta - theta
-    longest = 1 / np.maximum(1, np.abs(step / reach).max(axis=1))
+    longest = 1 / np.maximum(1, np.abs(step / longest_step).max(axis=1))
     fraction = (STEPS[:, None] * longest)[..., None]
     candidates = theta + fraction * step
     u = (candidates - F @ pilot.beta) @ np.linalg.pinv(R).T
@@ -226,8 +226,8 @@ def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, reach: Flo
     # likelihood may hold it back: count its expected loss as no loss.
     shared = (theta - F @ pilot.beta) - u[-1] @ R.T
     value, gradient = likelihood(candidates)
-    pull = np.vecdot(np.nan_to_num(gradient), shared)
+    gain = np.vecdot(np.nan_to_num(gradient), shared)
     score = np.nan_to_num(
-        value + prior + fraction[..., 0] * np.where(value[0] > -1e20, pull, 0), nan=-np.inf
+        value + prior + fraction[..., 0] * np.where(value[0] > -1e20, gain, 0), nan=-np.inf
     )
     return candidates[score.argmax(axis=0), np.arange(len(theta))]

@@ -1,6 +1,7 @@
 """One Stan program with one set of data, and the three ways to run it."""
 
 import logging
+import math
 import os
 import subprocess
 import tempfile
@@ -21,6 +22,7 @@ from rtstan.errors import SamplingError
 Data = Mapping[str, Any]
 Variables = dict[str, Floats]
 
+CONSOLE = "console.txt"
 SHOWN_LINES = 3  # of Stan's own, when it fails
 LONGEST_LINE = 300
 FOLDER_LENGTH = 160  # bytes, which leave room for file names within Windows' limit of 260
@@ -61,15 +63,8 @@ class Program:
         axis over the points.
         """
         shapes = {name: values.shape[1:] for name, values in points.items()}
-        header = ",".join(
-            ".".join([name, *(str(i + 1) for i in reversed(index))])
-            for name, shape in shapes.items()
-            for index in np.ndindex(shape[::-1])
-        )
-        rows = np.hstack([values.reshape(len(values), -1, order="F") for values in points.values()])
-        lines = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
-        text = header.encode() + b"\n" + lines[2:-2].replace(b"],[", b"\n") + b"\n"
-        table = self._log_prob(self._write("points.csv", text), len(rows))
+        method = ["log_prob", f"constrained_params={self._write_points(points)}", "jacobian=1"]
+        _, table = self._run(method, len(next(iter(points.values()))))
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
         blocks = np.hsplit(table[:, 1:], ends[:-1])
         return table[:, 0], {
@@ -77,14 +72,19 @@ class Program:
             for (name, shape), block in zip(shapes.items(), blocks, strict=True)
         }
 
-    def generate(self) -> tuple[Variables, Floats]:
-        """Run the generated quantities once: their values, and a row for each vector printed."""
-        result = self.sample(fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=12)
-        (console,) = result.stdout_files or []
-        with Path(console).open("rb") as lines:  # which end in CRLF on Windows
+    def generate(self, point: Variables) -> tuple[Variables, Floats]:
+        """The generated quantities at one point: their values, and a row for each vector printed."""
+        points = self._write_points({name: values[None] for name, values in point.items()})
+        names, (values,) = self._run(["generate_quantities", f"fitted_params={points}"], 1)
+        with (self._folder / CONSOLE).open("rb") as lines:  # which end in CRLF on Windows
             rows = (line.strip(b"[]\r\n") for line in lines if line.startswith(b"["))
             printed = [np.fromstring(row, np.int32, sep=",") for row in rows]
-        return {name: x[0] for name, x in result.stan_variables().items()}, _decoded(printed)
+        variables = {}
+        # A variable's columns end with its last element, whose indices give its shape.
+        for name, end in {each.partition(".")[0]: k + 1 for k, each in enumerate(names)}.items():
+            shape = [int(size) for size in names[end - 1].split(".")[1:]]
+            variables[name] = values[end - math.prod(shape) : end].reshape(shape, order="F")
+        return variables, _decoded(printed)
 
     def sample(self, show_progress: bool = False, **options: Any) -> CmdStanMCMC:
         """One chain. Its draws must be read before the program is closed."""
@@ -101,20 +101,32 @@ class Program:
             **options,
         )
 
-    def _log_prob(self, points: str, n: int) -> Floats:
-        """Not through cmdstanpy, which would put the output in a folder of its own."""
-        output = self._folder / "gradients.csv"
-        command = [str(self._model.exe_file), "log_prob", f"constrained_params={points}"]
-        command += ["jacobian=1", "data", f"file={self._data}"]
+    def _run(self, method: list[str], n: int) -> tuple[list[str], Floats]:
+        """The output's names and `n` rows. cmdstanpy would put it in a folder of its own."""
+        output = self._folder / "output.csv"
+        command = [str(self._model.exe_file), *method, "data", f"file={self._data}"]
         command += ["output", f"file={output}", "sig_figs=17"]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        with (self._folder / CONSOLE).open("wb") as console:
+            done = subprocess.run(command, stdout=console, stderr=subprocess.PIPE)
         if done.returncode:
-            raise RuntimeError(f"{done.stderr}It ended with status {done.returncode}.")
+            said = done.stderr.decode(errors="replace")
+            raise RuntimeError(f"{said}It ended with status {done.returncode}.")
         *whole, _ = output.read_text(errors="replace").split("\n")
-        lines = [line for line in whole if not line.startswith("#")][1:]
-        if len(lines) != n:
+        lines = [line for line in whole if not line.startswith("#")]
+        if len(lines) != n + 1:
             raise RuntimeError("Its output was cut short.")
-        return np.loadtxt(lines, delimiter=",", ndmin=2)
+        return lines[0].split(","), np.loadtxt(lines[1:], delimiter=",", ndmin=2)
+
+    def _write_points(self, points: Variables) -> str:
+        header = ",".join(
+            ".".join([name, *(str(i + 1) for i in reversed(index))])
+            for name, values in points.items()
+            for index in np.ndindex(values.shape[:0:-1])
+        )
+        rows = np.hstack([values.reshape(len(values), -1, order="F") for values in points.values()])
+        lines = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+        text = header.encode() + b"\n" + lines[2:-2].replace(b"],[", b"\n") + b"\n"
+        return self._write("points.csv", text)
 
     def _write(self, name: str, contents: bytes) -> str:
         (self._folder / name).write_bytes(contents)

@@ -38,6 +38,8 @@ class Target:
         It is called if the whitened parameter `z` is far from standard normal in warm-up.
     acceptance
         The least target acceptance rate, for a posterior that often diverges at the usual one.
+    whitening
+        The further data that set the change of variables from the parameters to the model's own.
     """
 
     program: str
@@ -47,13 +49,20 @@ class Target:
     name_draws: Callable[[Variables], xr.Dataset]
     refit: Callable[[Variables], "Target"] | None = None
     acceptance: float = ACCEPTANCE[0]
+    whitening: Data = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The draws of the last attempt, their diagnostics, and a record of every attempt."""
+    """The draws of the last attempt, their diagnostics, and a record of every attempt.
+
+    `unconstrained` has the same draws of the program's own parameters, and `whitening` the data
+    that turn those into the model's: together they give the sampled density at any point.
+    """
 
     posterior: xr.Dataset
+    unconstrained: xr.Dataset
+    whitening: xr.Dataset
     statistics: xr.Dataset
     diagnostics: pd.DataFrame
     verdict: Verdict
@@ -126,7 +135,7 @@ def _first_tasks(
     target: Target, options: Options, rng: np.random.Generator, seed: int
 ) -> list[ChainTask]:
     """Short chains from scattered starts, whose draws and gradients refine the metric."""
-    data = encode(target.data)
+    data = encode({**target.data, **target.whitening})
     return [
         ChainTask(
             program=target.program,
@@ -160,7 +169,7 @@ def _flat(variables: Variables) -> Floats:
 def _metric(target: Target, chains: list[Chain], first: list[Chain]) -> Floats:
     """The geometric mean of each parameter's variance and the inverse of its gradient's.
 
-    The two agree for a Gaussian. Where the posterior has a wall the second is smaller, and heeding
+    The two agree for a Gaussian. Where the posterior has a steep side the second is smaller, and heeding
     it allows a longer step in every other direction. It also slows that parameter, so it is heeded
     less for the population's, the fewer they are among all: they then cost the step little.
     """
@@ -202,7 +211,8 @@ def _judged(
 ) -> Sample:
     """Diagnose the chains, and add the attempt to the record."""
     names = chains[0].variables
-    posterior = target.name_draws({n: np.stack([c.variables[n] for c in chains]) for n in names})
+    variables = {name: np.stack([chain.variables[name] for chain in chains]) for name in names}
+    posterior = target.name_draws(variables)
     statistics = xr.Dataset(
         {
             name: (("chain", "draw"), np.stack([chain.statistics[name] for chain in chains]))
@@ -225,8 +235,21 @@ def _judged(
     )
     return Sample(
         posterior.assign_coords(index),
+        _dataset({n: variables[n] for n in target.centre if n in variables}, "chain", "draw"),
+        _dataset(target.whitening),
         statistics.assign_coords(index),
         diagnostics,
         verdict,
         attempts,
+    )
+
+
+def _dataset(arrays: Data, *leading: str) -> xr.Dataset:
+    """The arrays that are not empty. Axes after the `leading` ones are named for their array."""
+    return xr.Dataset(
+        {
+            name: ([*leading, *(f"{name}_{k}" for k in range(np.ndim(x) - len(leading)))], x)
+            for name, x in arrays.items()
+            if np.size(x)
+        }
     )

@@ -16,7 +16,7 @@ from rtstan.engine.sampling import Sample
 from rtstan.engine.workers import Workers, open_workers
 from rtstan.errors import InputError
 from rtstan.fit import Fit
-from rtstan.structure import Structure
+from rtstan.structure import Settings, Structure
 from rtstan.trials import Trials
 
 
@@ -76,6 +76,9 @@ class Model(ABC):
             trials=trials,
             posterior=result.sample.posterior,
             sample_stats=result.sample.statistics,
+            unconstrained=result.sample.unconstrained,
+            whitening=result.sample.whitening,
+            settings=self.bind(trials, **result.learned).settings(),
             run=run,
             tables={"diagnostics": result.sample.diagnostics, **result.tables},
             learned=result.learned,
@@ -95,8 +98,11 @@ class Model(ABC):
         return prior_predictive(self.bind(trials), draws, seed)
 
     @abstractmethod
-    def bind(self, trials: Trials, **learned: Any) -> Structure:
-        """The model applied to these trials, given what an earlier stage has `learned`."""
+    def bind(self, trials: Trials, settings: Settings | None = None, **learned: Any) -> Structure:
+        """The model applied to these trials, given what an earlier stage has `learned`.
+
+        A fit's `settings` take the place of today's defaults.
+        """
 
     @abstractmethod
     def arguments(self) -> dict[str, Any]:

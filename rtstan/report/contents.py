@@ -14,6 +14,7 @@ from rtstan.checks import choices, distributions
 from rtstan.checks.groups import By, as_names, conditions
 from rtstan.checks.posterior import percent
 from rtstan.errors import InputError
+from rtstan.families import MODEL_NAMES
 from rtstan.fit import Fit
 from rtstan.plots.figure import Figure, Table, warned, which_subjects
 from rtstan.plots.sequence import SERIES_SUBJECTS
@@ -22,7 +23,7 @@ from rtstan.plots.sequence import SERIES_SUBJECTS
 MODEL_PLOTS: dict[str, list[str]] = {
     "CyclicRace": ["cyclic", "two_stage", "studies"],
     "Decomposition": ["decomposition"],
-    "Race": ["two_stage", "studies"],
+    **{name: ["two_stage", "studies"] for name in MODEL_NAMES.values()},
 }
 
 DPI = 130

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from rtstan.checks.posterior import percent, rounded_up
 from rtstan.fit import LEVEL, Fit
+from rtstan.models.family.model import FAMILY_MODELS
+from rtstan.models.family.structure import FamilyStructure
+from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.trials import Trials
 from rtstan.trials.wording import count
 
@@ -25,9 +28,6 @@ REFERENCES = {
     "Meibodi et al., 2022": "Meibodi, N., Schubö, A., & Endres, D. M. (2022). Sensorimotor "
     "processes are not a source of much noise: Sensory-motor and decision components of reaction "
     "times. Proceedings of the Annual Meeting of the Cognitive Science Society, 44.",
-    "Tillman et al., 2020": "Tillman, G., Van Zandt, T., & Logan, G. D. (2020). Sequential "
-    "sampling models without random between-trial variability: The racing diffusion model of "
-    "speeded decision making. Psychonomic Bulletin & Review, 27(5), 911–936.",
     "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, "
     "P.-C. (2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
     "convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",
@@ -54,7 +54,10 @@ def methods(fit: Fit, level: float = LEVEL, checks: pd.DataFrame | None = None) 
         *(_checks(fit, checks) if checks is not None and len(checks) else []),
     ]
     paragraph = " ".join(sentences)
-    return Methods(paragraph, [full for short, full in REFERENCES.items() if short in paragraph])
+    known = {**REFERENCES}
+    for each in FAMILY_MODELS.values():
+        known |= each.family.references
+    return Methods(paragraph, [known[short] for short in sorted(known) if short in paragraph])
 
 
 def _listed(words: Iterable[str]) -> str:
@@ -84,7 +87,7 @@ def _data(trials: Trials) -> Iterator[str]:
 
 
 def _unobserved(trials: Trials) -> Iterator[str]:
-    """How a race allows for RTs that were not seen."""
+    """How a model allows for RTs that were not seen."""
     if trials.truncated:
         yield "The likelihood was renormalised for the removed RTs."
     if trials.deadline is not None and trials.keeps_omissions:
@@ -93,30 +96,32 @@ def _unobserved(trials: Trials) -> Iterator[str]:
         n = int((trials.response < 0).sum())
         yield f"Trials with no response by the deadline of {span} (n = {n:,}) were right-censored."
     if trials.nogo is not None:
-        yield "Withholding a response could also be the unobserved win of a no-go accumulator."
+        yield "Withholding a response could also be an unobserved decision for the no-go response."
 
 
-def _race(fit: Fit) -> Iterator[str]:
+def _family(fit: Fit) -> Iterator[str]:
     trials, arguments = fit.trials, fit.model.arguments()
+    structure = cast(FamilyStructure, fit.structure)
     n = len(trials.accumulators)
-    what = "RTs and responses as a race of" if n > 1 else "RTs as the finishing times of"
-    yield (
-        f"We modelled {what} {count(n, 'Wald accumulator')} with unit noise and no start-point "
-        "variability (cf. Tillman et al., 2020), plus a nondecision time."
-    )
-    formulas = [
-        line.strip()
-        for line in fit.structure.describe().split("\n\nPriors")[0].splitlines()
-        if line.strip().split(" ~ ")[0] in ("rate", "threshold", "nondecision")
-    ]
-    yield f"Each parameter had a log link: {'; '.join(formulas)}."
-    if any("|" in formula for formula in formulas):
-        yield "Group-level effects were normal on the log scale."
+    what = f"RTs and responses ({n} alternatives)" if n > 1 else "RTs (with one response)"
+    yield f"We modelled {what} as {structure.family.methods}, plus a nondecision time."
+    yield from _formulas(structure)
     yield _contaminants(fit)
     yield from _unobserved(trials)
     if trials.keeps_omissions:
-        yield "Each participant also had a share of trials on which no accumulator started."
+        yield "Each participant also had a share of trials on which no decision started."
     yield _priors(arguments)
+
+
+def _formulas(structure: HierarchicalStructure) -> Iterator[str]:
+    by_link = structure.design.formulas_by_link()
+    for link, formulas in by_link.items():
+        yield f"On the {link} scale, we estimated {'; '.join(formulas)}."
+    if any("|" in formula for formulas in by_link.values() for formula in formulas):
+        scales = "those scales" if len(by_link) > 1 else "that scale"
+        yield f"Group-level effects were normal on {scales}."
+    if structure.fixed:
+        yield f"We fixed {_listed(structure.fixed_in_words())}."
 
 
 def _cyclic_race(fit: Fit) -> Iterator[str]:
@@ -171,7 +176,11 @@ def _any_model(fit: Fit) -> Iterator[str]:
     yield f"We fitted the model {type(fit.model).__name__}."
 
 
-_MODELS = {"Race": _race, "CyclicRace": _cyclic_race, "Decomposition": _decomposition}
+_MODELS = {
+    **dict.fromkeys(FAMILY_MODELS, _family),
+    "CyclicRace": _cyclic_race,
+    "Decomposition": _decomposition,
+}
 
 
 def _priors(arguments: dict[str, Any]) -> str:

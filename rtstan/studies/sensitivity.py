@@ -13,7 +13,7 @@ from rtstan.design.bases import DEGREE
 from rtstan.errors import InputError, whole_number
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic.model import CyclicRace
-from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
+from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR
 from rtstan.models.two_stage.lapses import DIFFUSE
 from rtstan.models.two_stage.results import check_lapses, mixture_parameters
 from rtstan.models.two_stage.stages import StagedModel

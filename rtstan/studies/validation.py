@@ -18,7 +18,7 @@ from rtstan.engine.workers import open_workers
 from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.base import Model
-from rtstan.models.race.mixture import LAPSE
+from rtstan.models.shared.mixture import LAPSE
 from rtstan.models.two_stage.stages import StagedModel
 from rtstan.trials import Trials
 

@@ -5,7 +5,7 @@ from scipy.linalg import block_diag
 from scipy.special import expit
 
 from rtstan.arrays import Floats
-from rtstan.engine.pilot import Hierarchy
+from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.cyclic.design import CyclicDesign
 from rtstan.structure import Draws
 
@@ -78,7 +78,7 @@ def draw_subjects(
     }
 
 
-def for_pilot(design: CyclicDesign, n_free: int) -> Hierarchy:
+def for_pilot(design: CyclicDesign, n_free: int) -> GaussianPrior:
     """The subjects' coefficients around mu, delta, both gamma_s, beta and mu_phi.
 
     The means between are integrated out. The last `n_free` columns are the contaminants'.
@@ -91,7 +91,7 @@ def for_pilot(design: CyclicDesign, n_free: int) -> Hierarchy:
         covariance = _covariance(design, rough_scales(design, moments))
         return block_diag(np.linalg.inv(covariance), np.zeros((n_free, n_free)))
 
-    return Hierarchy(
+    return GaussianPrior(
         from_population=np.pad(placed, [(0, n_free), (0, 0)]),
         from_subject=np.eye(design.n_columns + n_free),
         beta_mean=np.zeros(len(variance)),

@@ -20,7 +20,7 @@ from rtstan.models.cyclic.likelihood import CyclicLikelihood
 from rtstan.models.cyclic.parameters import CyclicParameters
 from rtstan.models.cyclic.posterior import estimate
 from rtstan.models.cyclic.simulate import simulate
-from rtstan.models.race.mixture import MIXTURES, Mixture
+from rtstan.models.shared.mixture import MIXTURES, Mixture
 from rtstan.models.two_stage.stages import StagedModel, TwoStage
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
@@ -76,7 +76,7 @@ class CyclicRace(StagedModel):
         object.__setattr__(self, "periods", tuple(map(float, periods)))
         object.__setattr__(self, "knots", whole_number("knots", self.knots, 0))
 
-    def bind(self, trials: Trials, **learned: Any) -> "CyclicStructure":
+    def bind(self, trials: Trials, settings: Any = None, **learned: Any) -> "CyclicStructure":
         design = CyclicDesign(self.factor, tuple(self.periods), self.knots, self.position, trials)
         mixture = TwoStage().mixture(**learned) if self.contaminants else MIXTURES[None]
         return CyclicStructure(design, mixture, self.priors, trials)

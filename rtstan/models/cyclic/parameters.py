@@ -12,7 +12,8 @@ from rtstan.engine.program import Variables
 from rtstan.errors import InputError
 from rtstan.models.cyclic import hierarchy
 from rtstan.models.cyclic.design import PROCESSES, CyclicDesign
-from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR, Contaminants, Mixture
+from rtstan.models.shared.contaminants import Contaminants
+from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR, Mixture
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 

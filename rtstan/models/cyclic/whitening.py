@@ -20,7 +20,7 @@ LONGEST_STEP = 3  # in posterior sds
 
 def whitening(design: CyclicDesign, pilot: Pilot, likelihood: Likelihood) -> dict[str, Any]:
     """The data of `coefficients_jacobian` and `bent_jacobian`."""
-    precision = pilot.own.curvature + pilot.precision
+    precision = pilot.of_u.curvature + pilot.precision
     variance = np.linalg.inv(precision[:, INCORRECT][:, :, INCORRECT])
     heights = (variance @ precision[:, INCORRECT]).swapaxes(0, 1)
     lines = []
@@ -48,13 +48,13 @@ def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
     gaps = np.zeros((design.n_splines, pilot.u.shape[1]))
     gaps[:, design.spline] = threshold_gaps(design)
     gap_precision = gaps[0] @ pilot.precision @ gaps[0]
-    white = np.linalg.inv(np.linalg.cholesky(pilot.own.curvature + pilot.precision))
+    white = np.linalg.inv(np.linalg.cholesky(pilot.of_u.curvature + pilot.precision))
     share, turn = np.linalg.eigh(gap_precision * white @ gaps.T @ gaps @ white.mT)
     axes = turn.mT @ white
     return {
         "centre": np.tile(pilot.hierarchy.from_population @ pilot.beta, (len(axes), 1)),
         "axes": axes,
-        "pull": np.matvec(axes, pilot.own.shift - pilot.coupling @ pilot.beta),
+        "pull": np.matvec(axes, pilot.of_u.shift - pilot.coupling @ pilot.beta),
         "gap_share": np.clip(share, 0, 1),
         "gap_variance": [1 / gap_precision],
     }
@@ -78,7 +78,7 @@ def _profiles(
 
     # A lower rate leaves errors to be explained, so the other coefficients take a step to do so.
     below, others = slice(len(lower)), np.flatnonzero(np.arange(pilot.u.shape[1]) != column)
-    covariance = np.linalg.inv((pilot.own.curvature + pilot.precision)[:, others][:, :, others])
+    covariance = np.linalg.inv((pilot.of_u.curvature + pilot.precision)[:, others][:, :, others])
     pull = gradient[below][..., others]
     step = np.matvec(covariance, pull)
     length = np.sqrt(np.abs(np.vecdot(pull, step)))[..., None]

@@ -18,7 +18,7 @@ from rtstan.models.decomposition.coordinates import (
     to_coordinates,
     to_values,
 )
-from rtstan.models.groups import Group
+from rtstan.models.shared.groups import Group
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 

@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 
 from rtstan.arrays import Floats
 from rtstan.engine.options import Options
-from rtstan.engine.pilot import Hierarchy, Pilot, refit_pilot, run_pilot, subject_likelihood
+from rtstan.engine.pilot import GaussianPrior, Pilot, refit_pilot, run_pilot, subject_likelihood
 from rtstan.engine.program import open_program
 from rtstan.engine.sampling import Target, explore
 from rtstan.engine.workers import Workers
@@ -15,8 +15,8 @@ from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.likelihood import PROGRAM, Likelihood
 from rtstan.models.decomposition.parameters import Parameters
 from rtstan.models.decomposition.rows import Bins
-from rtstan.models.groups import approximate_groups
-from rtstan.models.proof import WIDTHS
+from rtstan.models.shared.groups import approximate_groups
+from rtstan.models.shared.driver import WIDTHS
 
 ACCEPTANCE = 0.9  # at 0.8, a stray divergence often costs a restart
 
@@ -76,7 +76,7 @@ def bins(parameters: Parameters, theta: Floats, width: float) -> Bins:
     return Bins(mode + sensorimotor, 1.5 * np.hypot(mode - foot, 3 * sd), width)
 
 
-def _hierarchy(parameters: Parameters, start: Floats) -> Hierarchy:
+def _hierarchy(parameters: Parameters, start: Floats) -> GaussianPrior:
     """The priors, with that of the central subject as independent Gaussians in the coordinates.
 
     The data fix the mean and spread of RT, so the ratio takes all of the sensorimotor mean's prior.
@@ -94,7 +94,7 @@ def _hierarchy(parameters: Parameters, start: Floats) -> Hierarchy:
             np.linalg.inv(parameters.group.estimate(own, parameters.sd_scale)), shares
         )
 
-    return Hierarchy(parameters.from_population, parameters.from_subject, mean, sd, precision)
+    return GaussianPrior(parameters.from_population, parameters.from_subject, mean, sd, precision)
 
 
 def _start(parameters: Parameters, sensorimotor_mean: float | None) -> Floats:

@@ -10,7 +10,7 @@ from rtstan.models.base import Result
 from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.per_trial import per_trial_table
 from rtstan.models.decomposition.pilot import bins, find_pilot, whitened
-from rtstan.models.proof import sample_with_proof
+from rtstan.models.shared.driver import sample_checked as sample_with_proof
 
 ROUGH_DRAWS = 24
 EXPECTATION_DRAWS = 100

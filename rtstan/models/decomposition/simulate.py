@@ -6,7 +6,7 @@ from rtstan.arrays import Floats, Ints
 from rtstan.errors import InputError
 from rtstan.models.decomposition.coordinates import completed
 from rtstan.models.decomposition.windows import Windows
-from rtstan.models.wald import finishing_times
+from rtstan.families.race import finishing_times
 from rtstan.structure import Draws, Outcomes
 from rtstan.trials import Trials
 

@@ -8,7 +8,7 @@ from rtstan.checks.posterior import interval
 from rtstan.checks.replicates import row_quantiles
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
+from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR
 from rtstan.models.two_stage.stages import FIRST, QUANTILE_SETS
 
 PARAMETERS = ("eta_g", "eta_h", "a", "b")

@@ -13,7 +13,7 @@ from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Model, Result
-from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR, Mixture
+from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR, Mixture
 from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors
 from rtstan.trials import Trials
 
@@ -49,7 +49,7 @@ class TwoStage:
 
 def share_names(structure: Any) -> list[str]:
     """The kinds of contaminant that a bound `StagedModel` has, in the order of their shares."""
-    return structure.parameters.contaminants.shares
+    return structure.contaminants.shares
 
 
 class StagedModel(Model):

@@ -10,7 +10,7 @@ from rtstan import Normal, Race
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import open_program
 from rtstan.models.race.likelihood import RaceLikelihood
-from rtstan.models.race.mixture import MIXTURES, Mixture
+from rtstan.models.shared.mixture import MIXTURES, Mixture
 from rtstan.models.race.model import RaceStructure
 
 RATES = np.array([3.0, 1.4, 0.6])

@@ -8,7 +8,7 @@ import numpy as np
 from rtstan.arrays import Floats
 from rtstan.engine.pilot import Quadratics, approximate
 from rtstan.engine.program import Program
-from rtstan.models.race.parameters import RaceParameters
+from rtstan.models.shared.structure import HierarchicalStructure
 
 PASSES = 3
 LONGEST_STEP = 0.5  # on the log scale
@@ -18,15 +18,15 @@ LONGEST_STEP = 0.5  # on the log scale
 class ItemPilot:
     """Each item's approximate likelihood and posterior, and the effects' prior covariance."""
 
-    own: Quadratics
+    quadratics: Quadratics
     w: Floats
     w_covariance: Floats
     covariance: Floats
 
 
-def pilot_items(program: Program, parameters: RaceParameters, theta: Floats) -> ItemPilot:
+def pilot_items(program: Program, structure: HierarchicalStructure, theta: Floats) -> ItemPilot:
     """Newton steps on the items' effects, and EM on their covariance, with theta held."""
-    hierarchy = parameters.hierarchy
+    hierarchy = structure.hierarchy
     group = hierarchy.second
 
     def likelihood(w: Floats) -> tuple[Floats, Floats]:
@@ -38,17 +38,17 @@ def pilot_items(program: Program, parameters: RaceParameters, theta: Floats) -> 
     w = np.zeros((hierarchy.n_items, len(group)))
     w_covariance = np.tile(covariance / 1000, (len(w), 1, 1))
     for _ in range(PASSES):
-        own = approximate(likelihood, w, w_covariance)
+        quadratics = approximate(likelihood, w, w_covariance)
         for _ in range(20):
-            w_covariance = np.linalg.inv(own.curvature + np.linalg.inv(covariance))
-            mean = np.matvec(w_covariance, own.shift)
+            w_covariance = np.linalg.inv(quadratics.curvature + np.linalg.inv(covariance))
+            mean = np.matvec(w_covariance, quadratics.shift)
             moments = w_covariance + mean[:, :, None] * mean[:, None]
             covariance = group.estimate(moments, hierarchy.sd_scale)
         w += np.clip(mean - w, -LONGEST_STEP, LONGEST_STEP)
-    return ItemPilot(own, w, w_covariance, covariance)
+    return ItemPilot(quadratics, w, w_covariance, covariance)
 
 
-def item_data(items: ItemPilot, parameters: RaceParameters) -> dict[str, Any]:
+def item_data(items: ItemPilot, structure: HierarchicalStructure) -> dict[str, Any]:
     """The items' whitening, and the directions in which their effects only trade against beta.
 
     Adding a constant to every item and taking it from the intercept leaves the likelihood as it
@@ -56,20 +56,20 @@ def item_data(items: ItemPilot, parameters: RaceParameters) -> dict[str, Any]:
     posterior is as wide as the prior, so beta absorbs the move and z is stretched to that width.
     """
     n_items, n_effects = items.w.shape
-    columns, directions = _traded(parameters)
-    trade = np.zeros((len(parameters.hierarchy.coefficients), items.w.size))
+    columns, directions = _traded(structure)
+    trade = np.zeros((len(structure.hierarchy.coefficients), items.w.size))
     precision = np.linalg.inv(items.covariance)
     flat = directions.transpose(1, 0, 2).reshape(items.w.size, -1)
-    pulled = (precision @ directions).transpose(1, 0, 2).reshape(flat.shape)
-    width = np.linalg.pinv(flat.T @ pulled)
-    trade[columns] = width @ pulled.T
-    factor = np.linalg.cholesky(items.own.curvature + precision)
+    weighted = (precision @ directions).transpose(1, 0, 2).reshape(flat.shape)
+    width = np.linalg.pinv(flat.T @ weighted)
+    trade[columns] = width @ weighted.T
+    factor = np.linalg.cholesky(items.quadratics.curvature + precision)
     in_z = (factor.mT @ directions).transpose(1, 0, 2).reshape(flat.shape)
     spread, basis = np.linalg.eigh(width)
     out, stretch, _ = np.linalg.svd(in_z @ basis * np.sqrt(np.abs(spread)), full_matrices=False)
     return {
-        "item_curvature": items.own.stored(),
-        "item_shift": items.own.shift.reshape(n_items, n_effects),
+        "item_curvature": items.quadratics.stored(),
+        "item_shift": items.quadratics.shift.reshape(n_items, n_effects),
         "traded": len(columns),
         "item_trade": trade,
         "stretch_out": out * (np.maximum(stretch, 1) - 1),
@@ -77,11 +77,11 @@ def item_data(items: ItemPilot, parameters: RaceParameters) -> dict[str, Any]:
     }
 
 
-def _traded(parameters: RaceParameters) -> tuple[list[int], Floats]:
+def _traded(structure: HierarchicalStructure) -> tuple[list[int], Floats]:
     """The coefficients that item effects can mimic, and those effects: items x Q x columns."""
-    design, n_items = parameters.design, parameters.hierarchy.n_items
+    design, n_items = structure.design, structure.hierarchy.n_items
     columns, directions = [], []
-    for name, cells in design.cells(parameters.trials).items():
+    for name, cells in design.cells(structure.trials).items():
         if cells.item is None or cells.item_matrix is None:
             continue
         W = cells.item_matrix
@@ -97,5 +97,5 @@ def _traded(parameters: RaceParameters) -> tuple[list[int], Floats]:
                 columns.append(int(k))
                 directions.append(effects)
     return columns, np.dstack(
-        directions or [np.zeros((n_items, len(parameters.hierarchy.second), 0))]
+        directions or [np.zeros((n_items, len(structure.hierarchy.second), 0))]
     )

@@ -1,4 +1,4 @@
-"""The race's hierarchy: its priors as Stan data, as the pilot's Gaussians and as random draws."""
+"""The hierarchy: its priors as Stan data, as the pilot's Gaussians and as random draws."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,14 @@ from scipy.linalg import block_diag
 
 from rtstan.arrays import Floats
 from rtstan.design import Design, Prior
-from rtstan.engine.pilot import Hierarchy
-from rtstan.models.groups import Group
-from rtstan.models.race.cells import item_shape
-from rtstan.models.race.mixture import ACCURACY, Contaminants
+from rtstan.engine.pilot import GaussianPrior
+from rtstan.models.shared.cells import item_shape
+from rtstan.models.shared.contaminants import Contaminants
+from rtstan.models.shared.groups import Group
+from rtstan.models.shared.mixture import ACCURACY
 
 
-class RaceHierarchy:
+class Hierarchy:
     """theta = from_population @ beta + from_subject @ u, with the contaminants' columns last."""
 
     def __init__(self, design: Design, contaminants: Contaminants, priors: Mapping[str, Prior]):
@@ -26,9 +27,9 @@ class RaceHierarchy:
         self.beta_mean, self.beta_sd = np.array([priors[n].arguments for n in self.coefficients]).T
         self.sd_scale = np.array([priors[name].arguments[0] for name in self.sds])
 
-        own = design.effects[design.effects["slot"] < 0]
-        self.own = Group(
-            "subject", list(own["name"]), own["sd"].to_numpy(), design.n_correlated, priors
+        by_subject = design.effects[design.effects["slot"] < 0]
+        self.subjects = Group(
+            "subject", list(by_subject["name"]), by_subject["sd"].to_numpy(), design.n_correlated, priors
         )
         self.second = Group("", [], np.zeros(0, dtype=np.int64), 0, priors)
         self.sessions = 0
@@ -50,7 +51,7 @@ class RaceHierarchy:
             "C": len(self.from_population),
             "K": len(self.coefficients),
             "P": self.from_subject.shape[1],
-            "G": len(self.own),
+            "G": len(self.subjects),
             "I": self.n_items,
             "Q": len(self.second),
             "sessions": self.sessions,
@@ -60,20 +61,25 @@ class RaceHierarchy:
             "beta_prior_sd": self.beta_sd,
             "sds": len(self.sds),
             "sd_prior_sd": self.sd_scale,
-            "subject_sd": self.own.sd + 1,
+            "subject_sd": self.subjects.sd + 1,
             "second_sd": self.second.sd + 1,
-            "correlated": [self.own.correlated, self.second.correlated],
-            "lkj_eta": [self.own.eta, self.second.eta],
+            "correlated": [self.subjects.correlated, self.second.correlated],
+            "traded": 0,
+            "lkj_eta": [self.subjects.eta, self.second.eta],
         }
 
-    def for_pilot(self) -> Hierarchy:
-        return Hierarchy(
+    def theta(self, beta: Floats, u: Floats) -> Floats:
+        """Each subject's coefficients, from draws of beta and u with any leading axes."""
+        return u @ self.from_subject.T + (beta @ self.from_population.T)[..., None, :]
+
+    def for_pilot(self) -> GaussianPrior:
+        return GaussianPrior(
             self.from_population, self.from_subject, self.beta_mean, self.beta_sd, self._precision
         )
 
     def split(self, matrices: Floats) -> tuple[Floats, Floats]:
         """From a matrix over u for each subject: those over the own effects, and each session's."""
-        g, q = len(self.own), len(self.second)
+        g, q = len(self.subjects), len(self.second)
         blocks = [slice(g + s * q, g + (s + 1) * q) for s in range(self.sessions)]
         sessions = [matrices[:, block, block] for block in blocks]
         return matrices[:, :g, :g], np.concatenate(sessions or [np.zeros((0, q, q))])
@@ -84,7 +90,7 @@ class RaceHierarchy:
             "beta": rng.normal(self.beta_mean, self.beta_sd, (n, len(self.beta_mean))),
             "sd": np.abs(rng.normal(0, self.sd_scale, (n, len(self.sds)))),
             "correlation": np.hstack(
-                [g.draw_correlations(n, rng) for g in (self.own, self.second)]
+                [g.draw_correlations(n, rng) for g in (self.subjects, self.second)]
             ),
         }
 
@@ -97,22 +103,21 @@ class RaceHierarchy:
     ) -> tuple[Floats, Floats]:
         """New subjects' theta (zero in their own contaminant columns) and new items' effects."""
         n = len(population["beta"])
-        correlations = np.hsplit(population["correlation"], [len(self.own.pairs)])
-        own, second = (
+        correlations = np.hsplit(population["correlation"], [len(self.subjects.pairs)])
+        by_subject, second = (
             np.linalg.cholesky(group.covariance(population["sd"], correlation)).mT
-            for group, correlation in zip((self.own, self.second), correlations, strict=True)
+            for group, correlation in zip((self.subjects, self.second), correlations, strict=True)
         )
         u = [
             rng.standard_normal((n, n_subjects, factor.shape[1])) @ factor
-            for factor in [own, *[second] * self.sessions]
+            for factor in [by_subject, *[second] * self.sessions]
         ]
-        theta = np.dstack([*u, np.zeros((n, n_subjects, self.n_free))]) @ self.from_subject.T
-        theta += (population["beta"] @ self.from_population.T)[:, None]
+        theta = self.theta(population["beta"], np.dstack([*u, np.zeros((n, n_subjects, self.n_free))]))
         return theta, rng.standard_normal((n, n_items, len(self.second))) @ second
 
     def _precision(self, moments: Floats | None) -> Floats:
-        own, sessions = (None, None) if moments is None else self.split(moments)
-        blocks = [np.linalg.inv(self.own.estimate(own, self.sd_scale))]
+        by_subject, sessions = (None, None) if moments is None else self.split(moments)
+        blocks = [np.linalg.inv(self.subjects.estimate(by_subject, self.sd_scale))]
         if self.sessions:
             blocks += [np.linalg.inv(self.second.estimate(sessions, self.sd_scale))] * self.sessions
         return block_diag(*blocks, np.zeros((self.n_free, self.n_free)))

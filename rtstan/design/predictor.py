@@ -1,7 +1,8 @@
 """One parameter's formula, completed and coded against the trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from rtstan.design.formula import Formula, GroupTerm, Term, term_name, unique_te
 from rtstan.design.grouping import Grouping
 from rtstan.design.patterns import find_patterns, is_of_accumulator
 from rtstan.errors import InputError
+from rtstan.families.base import Parameter
 from rtstan.trials import Trials
 
 SUBJECT = ("subject",)
@@ -35,7 +37,7 @@ class Varying:
         return self.correlated + self.independent
 
 
-class Parameter:
+class LinearPredictor:
     """The columns of one parameter's linear predictor, and what each varies over.
 
     Attributes
@@ -50,9 +52,14 @@ class Parameter:
     """
 
     def __init__(
-        self, name: str, formula: Formula, trials: Trials, grouping: Grouping | None
+        self,
+        parameter: Parameter,
+        formula: Formula,
+        trials: Trials,
+        grouping: Grouping | None,
+        coding: Mapping[str, Any] | None = None,
     ) -> None:
-        self.name = name
+        self.parameter, self.name = parameter, parameter.name
         self.terms = formula.terms
         several_subjects = len(trials.subjects) > 1
         own = [g for g in formula.groups if g.group == SUBJECT and several_subjects]
@@ -63,6 +70,9 @@ class Parameter:
         self._check_variables()
         self.patterns = find_patterns(self.variables, trials)
         self.encoders: dict[Atom, Encoder] = {a: learn_encoder(a, self.patterns) for a in atoms}
+        for atom, encoder in self.encoders.items():
+            if coding and atom.name in coding:
+                encoder.restore(coding[atom.name])
         self.between = self._constant(atoms, trials.subject) if several_subjects else set()
 
         coder = Coder(self.encoders)
@@ -72,7 +82,8 @@ class Parameter:
         if frozenset() not in coder.spanned:
             raise InputError(
                 "It has neither an intercept nor a factor whose cell means replace one, which "
-                f"would fix the average {name} at 1. Leave out the 0 or the - 1."
+                f"would fix the average {self.name} at {parameter.link.inverse(np.zeros(1))[0]:g}. "
+                "Leave out the 0 or the - 1."
             )
         constant = self._constant(atoms, grouping.codes) if grouping and others else set()
         self.by_second = self._varying(others, constant, taken=set())
@@ -115,9 +126,9 @@ class Parameter:
                 "by subject. To say how, add a term such as (1 | subject)."
             )
         of_accumulator = [name for name in self.variables if is_of_accumulator(name)]
-        if self.name == "nondecision" and of_accumulator:
+        if not self.parameter.per_accumulator and of_accumulator:
             raise InputError(
-                "A trial has one nondecision time, which its accumulators share, so it cannot "
+                f"A trial has one {self.name}, which its accumulators share, so it cannot "
                 f"depend on {of_accumulator[0]}."
             )
 

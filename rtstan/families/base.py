@@ -1,0 +1,133 @@
+"""What a family is: a table of parameters, a simulator, rough starting values and its wording."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtstan.arrays import Floats, Ints
+
+TIME = "time"  # the unit of a parameter that is reported, and fixed, in the unit of the data
+
+
+@dataclass(frozen=True)
+class Link:
+    """`forward` maps a parameter's range, the open interval `limits`, to its linear predictor."""
+
+    name: str
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    limits: tuple[float, float]
+
+
+def _logit(p: Floats) -> Floats:
+    return np.log(p) - np.log1p(-p)
+
+
+def _logistic(x: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+LOG = Link("log", np.log, np.exp, (0, np.inf))
+LOGIT = Link("logit", _logit, _logistic, (0, 1))
+IDENTITY = Link("identity", np.positive, np.positive, (-np.inf, np.inf))
+LINKS = (LOG, LOGIT, IDENTITY)  # in the order that Stan's cell_values applies them
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One row of a family's table. Priors are normal on the link scale, with time in seconds.
+
+    Attributes
+    ----------
+    intercept
+        The prior mean and sd of the intercept, or of each cell mean that stands in for it.
+    effect_sd
+        The prior sd of any other coefficient, whose prior mean is zero.
+    match
+        The prior mean and sd of the effect of `match`, if that has its own.
+    subject_sds
+        The half-normal scales of the sds of subjects' intercepts, and of their other effects.
+    per_accumulator
+        Whether each accumulator has its own value, where otherwise a trial has one.
+    default
+        A formula or a fixed number. None tells the responses apart as far as the data can: `match`,
+        or `accumulator` where no response is right, or `1` for simple RT.
+    may_be_zero
+        Whether it can be fixed at zero, which its link cannot reach.
+    """
+
+    name: str
+    link: Link
+    unit: str
+    meaning: str
+    intercept: tuple[float, float]
+    effect_sd: float
+    match: tuple[float, float] | None = None
+    subject_sds: tuple[float, float] = (0.5, 0.3)
+    per_accumulator: bool = False
+    default: str | float | None = "1"
+    may_be_zero: bool = False
+
+    def explained(self) -> str:
+        """Its meaning, link and default, for help texts."""
+        default = self.default
+        if default is None:
+            default = "match, or accumulator if no response is right"
+        fixed = "" if isinstance(default, str) else "fixed at "
+        return f"{self.meaning} ({self.link.name} link; default: {fixed}{default})"
+
+
+NONDECISION = Parameter(
+    "nondecision",
+    LOG,
+    TIME,
+    "the time taken by encoding and movement",
+    intercept=(-1.5, 0.7),
+    effect_sd=0.25,
+    may_be_zero=True,
+)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A model of the decision: which response is given, and when. Times are in seconds.
+
+    Attributes
+    ----------
+    summary
+        One sentence that says what the model is.
+    decision_parameters
+        In the order that the family's Stan file reads them.
+    simulate
+        From each parameter's values (accumulators by trials) to each trial's decision time and the
+        index of its response. A decision that never comes takes an infinite time.
+    start
+        From each subject's rough mean and sd of decision time to rough values of each parameter.
+    methods, references
+        What completes "We modelled RTs and responses as ...", and the full form of each citation.
+    n_responses
+        The number of responses that it needs, if it cannot take any number.
+    """
+
+    summary: str
+    decision_parameters: tuple[Parameter, ...]
+    simulate: Callable[[Mapping[str, Floats], np.random.Generator], tuple[Floats, Ints]]
+    start: Callable[[Floats, Floats], dict[str, Floats]]
+    methods: str
+    references: Mapping[str, str]
+    n_responses: int | None = None
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The family's own, and then those that every family has."""
+        return (*self.decision_parameters, NONDECISION)
+
+
+def first_to_finish(times: Floats) -> tuple[Floats, Ints]:
+    """A race's decision times and responses, from its finishing times (accumulators by trials)."""
+    first, response = times[0], np.zeros(times.shape[1], dtype=np.int64)
+    for k in range(1, len(times)):  # several times faster than argmin over so short an axis
+        response = np.where(times[k] < first, k, response)
+        first = np.minimum(times[k], first)
+    return first, response

@@ -1,0 +1,28 @@
+"""Turning a fit that was saved in format 1 into format 2.
+
+Format 1 stored a model's arguments and left the rest to the defaults of its release. Those are
+written out here, and must never be changed or replaced by today's.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import xarray as xr
+
+from rtstan.migration import race
+from rtstan.storage import Contents
+
+# For each model, what gives its contents the `settings`, arguments and draws of format 2.
+UPGRADES: dict[str, Callable[[Contents], Contents]] = {
+    "Race": race.upgrade,
+}
+
+
+def from_format_1(contents: Contents) -> Contents:
+    """Format 1 kept neither the unconstrained draws nor the whitening, so those are empty."""
+    upgraded = UPGRADES[contents.attributes["model"]](contents)
+    return dataclasses.replace(
+        upgraded,
+        datasets=upgraded.datasets | {"unconstrained": xr.Dataset(), "whitening": xr.Dataset()},
+        stages={name: from_format_1(stage) for name, stage in contents.stages.items()},
+    )

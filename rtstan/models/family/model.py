@@ -1,0 +1,133 @@
+"""The model classes of the families, such as `Race`: each is made from its family's table."""
+
+import dataclasses
+import textwrap
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rtstan.engine.options import Options
+from rtstan.engine.workers import Workers
+from rtstan.errors import InputError, suggest
+from rtstan.families import MODEL_NAMES, get_family
+from rtstan.families.base import Family
+from rtstan.models.base import Result
+from rtstan.models.family.structure import FamilyStructure
+from rtstan.models.shared.fixed import formula_or_number
+from rtstan.models.shared.mixture import MIXTURES
+from rtstan.models.shared.posterior import estimate
+from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
+from rtstan.structure import Settings
+from rtstan.trials import Trials
+
+ONE_STAGE = MIXTURES | {"fast": FAST_ONLY}
+
+DOCSTRING = """\
+{summary}
+
+Each parameter takes a formula, or a number that fixes it (times in the data's unit).
+
+Parameters
+----------
+{parameters}
+contaminants
+    "default" (fast guesses and slow lapses), "uniform", None, or `TwoStage()`, also written
+    "two-stage". "fast" is its first stage: Kunkel et al.'s fast guesses alone.
+priors
+    Priors that replace the defaults, by the names that `describe` shows.
+"""
+
+
+class FamilyModel(StagedModel):
+    """Its arguments are the family's parameters, and then `contaminants` and `priors`."""
+
+    family: ClassVar[Family]
+    program: ClassVar[str]
+    # With no fast guesses, one anticipation would pin the nondecision time below it.
+    first_contaminants: ClassVar[str | None] = "fast"
+
+    def __new__(cls, *_: Any, **arguments: Any) -> Self:
+        names = [parameter.name for parameter in cls.family.parameters]
+        for name in sorted(arguments.keys() - {*names, "contaminants", "priors"}):
+            raise InputError(f"{cls.__name__} has no parameter {name!r}. {_way_on(name, names)}")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.contaminants not in [*ONE_STAGE, TwoStage()]:
+            kinds = ", ".join(map(repr, [NAME, *ONE_STAGE]))
+            raise InputError(f"contaminants is one of {kinds}, not {self.contaminants!r}.")
+        for parameter in self.family.parameters:
+            given = formula_or_number(parameter, getattr(self, parameter.name))
+            object.__setattr__(self, parameter.name, given)
+        if all(isinstance(getattr(self, p.name), float) for p in self.family.parameters):
+            raise InputError("Every parameter is fixed. Give one a formula, such as '1'.")
+
+    def formulas(self) -> dict[str, str]:
+        """The formulas that were given, by parameter."""
+        given = {p.name: getattr(self, p.name) for p in self.family.parameters}
+        return {name: text for name, text in given.items() if isinstance(text, str)}
+
+    def bind(
+        self, trials: Trials, settings: Settings | None = None, **learned: Any
+    ) -> FamilyStructure:
+        needed, found = self.family.n_responses, len(trials.accumulators)
+        if needed not in (None, found):
+            able = [MODEL_NAMES[n] for n in MODEL_NAMES if get_family(n).n_responses in (None, found)]
+            raise InputError(
+                f"{type(self).__name__} needs {needed} responses, and these data have {found}. "
+                f"Use {' or '.join(able)}."
+            )
+        if isinstance(self.contaminants, TwoStage):
+            mixture = self.contaminants.mixture(**learned)
+        else:
+            mixture = ONE_STAGE[self.contaminants]
+        given = {parameter.name: getattr(self, parameter.name) for parameter in self.family.parameters}
+        return FamilyStructure(
+            self.family, self.program, given, mixture, self.priors, trials, settings
+        )
+
+    def _sample(
+        self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator
+    ) -> Result:
+        return estimate(structure, options, workers, rng)
+
+
+def model_class(name: str, family: Family, program: str) -> type[FamilyModel]:
+    """A frozen dataclass, which `rtstan` offers under this name."""
+    described = [
+        f"{p.name}\n" + textwrap.indent(textwrap.fill(p.explained().capitalize(), 90), "    ")
+        for p in family.parameters
+    ]
+    return dataclasses.make_dataclass(
+        name,
+        [
+            *((p.name, str | float | None, p.default) for p in family.parameters),
+            ("contaminants", TwoStage | str | None, "default"),
+            ("priors", dict, dataclasses.field(default_factory=dict)),
+        ],
+        bases=(FamilyModel,),
+        namespace={
+            "family": family,
+            "program": program,
+            "__doc__": DOCSTRING.format(summary=family.summary, parameters="\n".join(described)),
+        },
+        frozen=True,
+    )
+
+
+def _way_on(name: str, known: list[str]) -> str:
+    """A sentence that offers the families that have a parameter, or else this one's parameters."""
+    having = [
+        f"{model} (--model {family})"
+        for family, model in MODEL_NAMES.items()
+        if name in (parameter.name for parameter in get_family(family).parameters)
+    ]
+    if not having:
+        return suggest(name, known)
+    return f"It has {', '.join(known)}. For {name}, use {' or '.join(having)}."
+
+
+FAMILY_MODELS = {name: model_class(name, get_family(key), key) for key, name in MODEL_NAMES.items()}
+for _model in FAMILY_MODELS.values():
+    _model.__module__ = "rtstan"  # where pickle looks for it

@@ -1,0 +1,127 @@
+"""A family applied to one set of trials, and its data for stan/hierarchical.stan."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from rtstan.arrays import Floats, Ints
+from rtstan.design import Prior
+from rtstan.design.distinct import distinct
+from rtstan.engine.program import Data
+from rtstan.errors import InputError
+from rtstan.families.base import NONDECISION, Family
+from rtstan.models.shared.cells import CellTable
+from rtstan.models.shared.mixture import Mixture
+from rtstan.models.shared.rows import Bins, CellOf, Rows
+from rtstan.models.shared.simulator import Process, Sampler
+from rtstan.models.shared.structure import HierarchicalStructure
+from rtstan.structure import Draws, Settings
+from rtstan.trials import Trials
+
+
+class FamilyStructure(HierarchicalStructure):
+    """RT is the family's decision time plus a nondecision time.
+
+    `given` has a formula, a fixed number or None for each of the family's parameters.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        program: str,
+        given: Mapping[str, str | float | None],
+        mixture: Mixture,
+        priors: Mapping[str, Prior | str],
+        trials: Trials,
+        settings: Settings | None = None,
+    ) -> None:
+        self.family, self.program = family, program
+        self.models_response = trials.kind != "simple"
+        usual = {"simple": "1", "response": "accumulator"}.get(trials.kind, "match")
+        saved = settings["formulas"] if settings else {}
+        formulas = {n: saved.get(n, usual) if x is None else x for n, x in given.items()}
+        super().__init__(family.parameters, formulas, mixture, priors, trials, settings)
+        self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
+        if self._fixed_nondecision is not None:
+            self._check_nondecision(self._fixed_nondecision)
+
+    def describe(self) -> str:
+        responses = f"Responses: {', '.join(self.trials.accumulators)}"
+        return f"{self.family.summary} {responses}\n\n{super().describe()}"
+
+    def start(self) -> dict[str, Floats]:
+        """Values that give about the right RTs, whatever the contaminants."""
+        trials, rt = self.trials, pd.Series(self.trials.rt)
+        plausible = rt.where(rt > min(0.2, rt.quantile(0.5)))  # guesses may be half of all trials
+        quantiles = plausible.groupby(trials.subject).quantile([0.05, 0.5, 0.8]).unstack()
+        early, middle, late = quantiles.fillna(quantiles.median()).fillna(0.5).to_numpy().T
+        nondecision = 0.7 * early
+        if self._fixed_nondecision is not None:
+            nondecision = np.minimum(self._fixed_nondecision, middle)
+        elif not self.contaminants.mixture.fast:
+            nondecision = np.fmin(nondecision, 0.7 * rt.groupby(trials.subject).min().to_numpy())
+        mean = 1.1 * middle - nondecision
+        sd = np.maximum(late - middle, 0.15 * mean)
+        return self.family.start(mean, sd) | {NONDECISION.name: nondecision}
+
+    def bins(self, values: Floats, width: float) -> Bins:
+        return Bins(values[_nondecision(self.table)], width)
+
+    def cell_of(self, table: CellTable) -> CellOf:
+        def columns(trial: Ints, response: Ints) -> list[Ints]:
+            cells = self._accumulator_cells(table, trial, response)
+            return [_nondecision(table)[trial], *np.concatenate(cells)]
+
+        return columns
+
+    def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
+        return {
+            "family_parameters": len(self.family.decision_parameters),
+            "rt_cell": self._accumulator_cells(table, rows.rt_trial, rows.rt_response) + 1,
+            "edge_cell": self._accumulator_cells(table, rows.edge_trial, rows.edge_response) + 1,
+            "rt_nondecision": _nondecision(table)[rows.rt_trial] + 1,
+            "edge_nondecision": _nondecision(table)[rows.edge_trial] + 1,
+        }
+
+    def process(self, table: CellTable) -> Process:
+        index = {p.name: table.index[p.name].T.copy() for p in self.family.decision_parameters}
+
+        def at_draws(draws: Draws) -> Sampler:
+            values = self.cell_values(table, draws)
+
+            def sampler(draw: Ints, trial: Ints, rng: np.random.Generator) -> tuple[Floats, Ints]:
+                first = draw * values.shape[1]
+                used = {n: values.take(first + at.take(trial, axis=1)) for n, at in index.items()}
+                time, response = self.family.simulate(used, rng)
+                return time + values.take(first + _nondecision(table)[trial]), response
+
+            return sampler
+
+        return at_draws
+
+    def _accumulator_cells(self, table: CellTable, trial: Ints, response: Ints) -> Ints:
+        """Accumulators by parameters by trials. The response's comes first, and the others follow
+        in the order of their cells, so that trials which differ only in labels get equal rows."""
+        cells = np.array([table.index[p.name][trial] for p in self.family.decision_parameters])
+        rank = distinct((x.ravel() for x in cells), cells[0].size)[1].reshape(cells[0].shape)
+        rank[np.arange(len(trial)), response] = -1
+        return np.take_along_axis(cells, np.argsort(rank, axis=1)[None], axis=2).transpose(2, 0, 1)
+
+    def _check_nondecision(self, seconds: float) -> None:
+        """Only a contaminant can come before the nondecision time, and they are the exception."""
+        trials, mixture = self.trials, self.contaminants.mixture
+        early, n = int((trials.rt <= seconds).sum()), int(np.isfinite(trials.rt).sum())
+        explained = mixture.fast or mixture.slow
+        if early > (n / 2 if explained else 0):
+            advice = "Give a shorter time" if explained else "Give a shorter time, add contaminants"
+            raise InputError(
+                f"{NONDECISION.name} is fixed at {seconds * trials.per_second:g} {trials.unit}, and "
+                f"{early:,} of the {n:,} RTs are no longer than that, which the model cannot give. "
+                f"{advice}, or estimate it."
+            )
+
+
+def _nondecision(table: CellTable) -> Ints:
+    """Each trial's cell."""
+    return table.index[NONDECISION.name][:, 0]

@@ -1,1 +1,0 @@
-"""The hierarchical race of Wald accumulators, for any design."""

@@ -1,0 +1,1 @@
+"""What models share: the hierarchy, contaminants, rows, simulator, pilot and sampling."""

@@ -1,0 +1,51 @@
+"""Checking what a parameter is given: a formula, or a number that fixes it."""
+
+import math
+import re
+from numbers import Real
+
+from rtstan.errors import InputError
+from rtstan.families.base import TIME, Parameter
+from rtstan.trials import Trials
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+SHORTEST_TIME = 0.001  # seconds: a shorter one was meant in another unit
+
+
+def formula_or_number(parameter: Parameter, given: object) -> str | float | None:
+    """The formula, or the number as a float. None gives the parameter's default."""
+    name = parameter.name
+    given = parameter.default if given is None else given
+    if isinstance(given, str) and _NUMBER.fullmatch(text := given.strip()) and text != "1":
+        raise InputError(
+            f"{given!r} is not a formula. To fix {name} there, give a number: {name}={text} "
+            f"(--fix {name}={text})."
+        )
+    if given is None or isinstance(given, str):
+        return given
+    if isinstance(given, bool) or not isinstance(given, Real):
+        raise InputError(
+            f"{name} takes a formula as text, such as 'condition' or '1', or one number that "
+            f"fixes it, not {given!r}."
+        )
+    value, (lower, upper) = float(given), parameter.link.limits
+    if not (lower < value < upper or (value == 0 and parameter.may_be_zero)):
+        least = f"of {lower:g} or more" if parameter.may_be_zero else f"above {lower:g}"
+        limits = [least] * math.isfinite(lower) + [f"below {upper:g}"] * math.isfinite(upper)
+        wanted = " ".join(["a finite number", " and ".join(limits)]).strip()
+        raise InputError(
+            f"{name} cannot be fixed at {value:g}. Give {wanted}, or a formula to estimate it."
+        )
+    return value
+
+
+def in_seconds(parameter: Parameter, value: float, trials: Trials) -> float:
+    """A fixed value as the model uses it. A time is given in the unit of the data."""
+    if parameter.unit != TIME:
+        return value
+    if 0 < value / trials.per_second < SHORTEST_TIME:
+        raise InputError(
+            f"{parameter.name} is fixed at {value:g} {trials.unit}, which is under a millisecond. "
+            f"Give it in the unit of the RTs, which is {trials.unit}."
+        )
+    return value / trials.per_second

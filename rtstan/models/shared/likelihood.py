@@ -1,0 +1,51 @@
+"""A model's likelihood for some trials, computed by its Stan program."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rtstan.arrays import Floats
+from rtstan.engine.program import Data, Program, Variables, open_program
+from rtstan.models.shared.rows import Rows
+from rtstan.structure import Draws
+
+
+class Likelihood:
+    """`data` is what the program needs beside the rows' own, and `draw_data` lays draws out for it."""
+
+    def __init__(
+        self, program: str, rows: Rows, data: Data, draw_data: Callable[[Draws], Data]
+    ) -> None:
+        self.program, self.rows, self._draw_data = program, rows, draw_data
+        modes = dict.fromkeys(["sampling", "piloting", "D", "pointwise"], 0)
+        self.data: dict[str, Any] = {**modes, **rows.stan_data(), **data}
+
+    def __len__(self) -> int:
+        """The number of times at which the process is evaluated."""
+        return self.data["N"] + self.data["E"]
+
+    def piloting(self) -> AbstractContextManager[Program]:
+        """The program, ready to give each subject's log likelihood and its gradient."""
+        return open_program(self.program, self.data | {"piloting": 1})
+
+    def evaluate(self, draws: Draws, **data: Any) -> Variables:
+        """The generated quantities: among them, each draw's total `log_likelihood`."""
+        return self._generate(draws, data)[0]
+
+    def pointwise(self, draws: Draws) -> Floats:
+        """The log likelihood per second of RT, draws by trials, to seven significant figures."""
+        by_row = self._generate(draws, {"pointwise": 1})[1]
+        return by_row[:, self.rows.row] - by_row[:, self.rows.range_row]
+
+    def contaminant_table(self, evaluated: Variables) -> pd.DataFrame:
+        """Each trial's probabilities of being a fast guess and a slow lapse, from `evaluate`."""
+        probability = evaluated["contaminant_probability"][self.rows.row]
+        return pd.DataFrame(np.clip(probability, 0, 1), columns=["p_fast", "p_slow"])
+
+    def _generate(self, draws: Draws, data: Data) -> tuple[Variables, Floats]:
+        given = {**self.data, **self._draw_data(draws), **data}
+        with open_program(self.program, given | {"D": len(given["theta_draws"])}) as program:
+            return program.generate({"probe": np.zeros(self.data["J"])})

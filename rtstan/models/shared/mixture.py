@@ -1,0 +1,89 @@
+"""The kinds of trial that do not come from the modelled process, and their default priors."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from rtstan.design import Dirichlet, Normal, Prior
+from rtstan.structure import Settings
+from rtstan.trials import Trials
+
+FAST_SHARE = "fast_share"
+OMISSION_SHARE = "omission_share"
+SHARES_PRIOR = "shares"
+ACCURACY = "slow_accuracy (logit)"
+LAPSE = ("log a", "log b")
+OMISSION_CONCENTRATION = 0.5
+_SAVED = ("fast", "slow", "slow_lognormal", "omissions")
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Fast guesses, slow lapses and trials that never start; any may be absent.
+
+    Attributes
+    ----------
+    concentration
+        Of the Dirichlet prior on each subject's shares: the process's, then the guesses' and the
+        lapses', where there are any.
+    fast, slow_lognormal
+        The mean and sd of the log RT, in seconds, of a fast guess and of a "lognormal" lapse.
+    slow
+        A lapse's RT is "lognormal" (with one learned accuracy), "uniform", or "learned":
+        log-normal(a, b) in ms, with each subject's own a and b.
+    lapse_priors
+        For "learned": the priors of log a and log b.
+    slow_name
+        What the lapses' share is called.
+    omissions
+        Whether data that keep omissions have a share of trials that never start.
+    """
+
+    concentration: tuple[float, ...]
+    fast: tuple[float, float] | None = None
+    slow: Literal["lognormal", "uniform", "learned"] | None = None
+    lapse_priors: tuple[Normal, Normal] | None = None
+    slow_lognormal: tuple[float, float] = (math.log(1.0), 1.5)
+    slow_name: str = "slow_share"
+    omissions: bool = True
+
+    def shares(self, trials: Trials) -> list[str]:
+        """The names of a subject's shares, in order."""
+        present = {
+            FAST_SHARE: self.fast,
+            self.slow_name: self.slow,
+            OMISSION_SHARE: self.omissions and trials.keeps_omissions,
+        }
+        return [name for name, part in present.items() if part]
+
+    def learns_accuracy(self, trials: Trials) -> bool:
+        return self.slow == "lognormal" and trials.correct_response is not None
+
+    def default_priors(self, trials: Trials) -> dict[str, Prior]:
+        priors: dict[str, Prior] = {}
+        if self.learns_accuracy(trials):
+            priors[ACCURACY] = Normal(1, 1.5)
+        if shares := self.shares(trials):
+            omissions = [OMISSION_CONCENTRATION] * (OMISSION_SHARE in shares)
+            priors[SHARES_PRIOR] = Dirichlet(*self.concentration, *omissions)
+        if self.lapse_priors:
+            priors |= dict(zip(LAPSE, self.lapse_priors, strict=True))
+        return priors
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved fit keeps of it, apart from its priors."""
+        return {name: getattr(self, name) for name in _SAVED}
+
+    def restored(self, settings: Settings | None) -> Self:
+        """The mixture as a saved fit had it, if these are a saved fit's settings."""
+        if not settings:
+            return self
+        return dataclasses.replace(self, **{name: settings["mixture"][name] for name in _SAVED})
+
+
+MIXTURES: dict[str | None, Mixture] = {
+    "default": Mixture((10, 0.5, 0.5), fast=(math.log(0.1), 0.8), slow="lognormal"),
+    "uniform": Mixture((10, 0.5), slow="uniform"),
+    None: Mixture((10,)),
+}

@@ -1,0 +1,252 @@
+"""A model whose parameters follow formulas, applied to one set of trials."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rtstan.arrays import Floats
+from rtstan.design import Design, Prior
+from rtstan.design.patterns import columns_behind
+from rtstan.engine.pilot import GaussianPrior
+from rtstan.engine.program import Data, Variables
+from rtstan.engine.sampling import ACCEPTANCE
+from rtstan.families.base import TIME, Parameter
+from rtstan.models.shared.cells import CellTable, cell_table
+from rtstan.models.shared.contaminants import Contaminants
+from rtstan.models.shared.fixed import in_seconds
+from rtstan.models.shared.hierarchy import Hierarchy
+from rtstan.models.shared.likelihood import Likelihood
+from rtstan.models.shared.mixture import Mixture
+from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
+from rtstan.models.shared.simulator import Process, simulate, with_new_subjects
+from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
+from rtstan.trials import Trials
+
+DIMENSIONS = {
+    "beta": ["coefficient"],
+    "sd": ["varying"],
+    "correlation": ["pair"],
+    "mean_share": ["component"],
+    "theta": ["subject", "column"],
+    "share": ["subject", "component"],
+    "lapse": ["subject", "lapse_parameter"],
+    "w": ["item", "item_effect"],
+}
+
+
+class HierarchicalStructure(Structure):
+    """The posterior's variables are those of `DIMENSIONS`; one that a model lacks is empty.
+
+    `theta` holds each subject's coefficients for the design's columns, `share` their contaminant
+    shares, `lapse` their a and b, and `w` the crossed items' effects. `formulas` has a formula or
+    a fixed number for each parameter.
+
+    Attributes
+    ----------
+    program
+        The name of its Stan program.
+    acceptance
+        The least target acceptance rate.
+    explores
+        Whether the pilot is refitted to two short chains before sampling, as it must be where the
+        curvature at a mode says little about that over the posterior.
+    """
+
+    program: str
+    acceptance: float = ACCEPTANCE[0]
+    explores: bool = False
+
+    def __init__(
+        self,
+        parameters: Sequence[Parameter],
+        formulas: Mapping[str, str | float],
+        mixture: Mixture,
+        priors: Mapping[str, Prior | str],
+        trials: Trials,
+        settings: Settings | None = None,
+    ) -> None:
+        self.trials = trials
+        free = {name: text for name, text in formulas.items() if isinstance(text, str)}
+        self.parameters = {p.name: p for p in parameters if p.name in free}
+        self.fixed = {name: x for name, x in formulas.items() if not isinstance(x, str)}
+        self.units = {p.name: trials.unit if p.unit == TIME else p.unit for p in parameters}
+        self.fixed_in_seconds = {
+            p.name: in_seconds(p, self.fixed[p.name], trials) for p in parameters if p.name not in free
+        }
+        coding = settings["coding"] if settings else None
+        self.design = Design.build(parameters, free, trials, coding)
+        mixture = mixture.restored(settings)
+        defaults = self.design.default_priors() | mixture.default_priors(trials)
+        self.priors = chosen_priors(defaults, priors, settings)
+        self.contaminants = Contaminants(mixture, trials, self.priors)
+        self.hierarchy = Hierarchy(self.design, self.contaminants, self.priors)
+        used = (name for names in self.design.predictors.values() for name in names)
+        self.conditions = tuple(columns_behind(used))
+
+    @abstractmethod
+    def start(self) -> Mapping[str, Floats]:
+        """Rough values of each parameter for each subject, with times in seconds."""
+
+    @abstractmethod
+    def bins(self, values: Floats, width: float) -> Bins:
+        """The fitted trials' bins for quadrature, given rough values of the cells of `table`."""
+
+    @abstractmethod
+    def cell_of(self, table: CellTable) -> CellOf:
+        """What tells the trials' likelihoods apart."""
+
+    @abstractmethod
+    def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
+        """The data that are this program's own, such as where each row finds its parameters."""
+
+    @abstractmethod
+    def process(self, table: CellTable) -> Process:
+        """The simulator of the trials that are not contaminants."""
+
+    @cached_property
+    def table(self) -> CellTable:
+        """The fitted trials' cells."""
+        return self._make_table(self.trials)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.conditions, *self.design.grouping_columns)
+
+    def settings(self) -> Settings:
+        return super().settings() | {
+            "formulas": self.design.formulas,
+            "coding": self.design.coding(),
+            "mixture": self.contaminants.mixture.settings(),
+        }
+
+    def labels(self) -> dict[str, Sequence[Any]]:
+        hierarchy = self.hierarchy
+        return self.contaminants.labels() | {
+            "coefficient": hierarchy.coefficients,
+            "varying": hierarchy.sds,
+            "pair": hierarchy.subjects.pairs + hierarchy.second.pairs,
+            "subject": self.trials.subjects,
+            "column": self.design.column_names,
+            "item": self.design.second.levels if self.design.second and hierarchy.n_items else [],
+            "item_effect": hierarchy.second.effects,
+        }
+
+    def describe(self) -> str:
+        fixed = [f"  {text}" for text in self.fixed_in_words()]
+        priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
+        return "\n\n".join(
+            [
+                "\n".join([self.design.describe(), *["Fixed:"] * bool(fixed), *fixed]),
+                self.contaminants.describe(),
+                "\n".join(["Priors (link scales, with time in seconds)", *priors]),
+            ]
+        )
+
+    def pilot_prior(self, start: Floats) -> GaussianPrior:
+        """The priors as the pilot takes them. One that is not normal may depend on its `start`."""
+        return self.hierarchy.for_pilot()
+
+    def name_draws(self, variables: Variables) -> xr.Dataset:
+        """The posterior, from the variables of the Stan program."""
+        hierarchy, size = self.hierarchy, variables["beta"].shape[:2]
+
+        def get(name: str, *shape: int) -> Floats:
+            return variables.get(name, np.zeros((*size, *shape)))
+
+        theta = hierarchy.theta(variables["beta"], get("u", self.trials.n_subjects, 0))
+        factors = [get(name, 0, 0) for name in ("subject_correlation", "second_correlation")]
+        upper = hierarchy.subjects.upper, hierarchy.second.upper
+        values = self.from_theta(theta) | {
+            "beta": variables["beta"],
+            "sd": get("sd", 0),
+            "correlation": np.dstack(
+                [(L @ L.mT)[..., *at] for L, at in zip(factors, upper, strict=True)]
+            ),
+            "w": get("w", 0, len(hierarchy.second)),
+        }
+        return xr.Dataset(
+            {name: (["chain", "draw", *dims], values[name]) for name, dims in DIMENSIONS.items()},
+            {name: np.array(labels, dtype=str) for name, labels in self.labels().items()},
+        )
+
+    def from_theta(self, theta: Floats) -> Draws:
+        """The subjects' variables, from the Stan program's theta."""
+        return self.contaminants.from_theta(theta) | {"theta": theta[..., : self.design.n_columns]}
+
+    def to_theta(self, draws: Draws) -> Floats:
+        """The Stan program's theta, which has the contaminants' columns too."""
+        return np.dstack([draws["theta"], self.contaminants.to_theta(draws)])
+
+    def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
+        hierarchy = self.hierarchy
+        draws = hierarchy.draw_population(n, rng)
+        theta, w = hierarchy.draw_members(draws, self.trials.n_subjects, hierarchy.n_items, rng)
+        members = {"theta": theta[..., : self.design.n_columns], "w": w}
+        return draws | members | self.contaminants.prior_draws(n, rng)
+
+    def natural(self, draws: Draws) -> Quantities:
+        parts = [self.on_grid(parameter, draws) for parameter in self.parameters.values()]
+        return Quantities.join(parts + self.contaminants.natural(draws))
+
+    def on_grid(self, parameter: Parameter, draws: Draws) -> Quantities:
+        """A parameter on its reporting grid, with no session or item effect."""
+        rows, matrix = self.design.grid(parameter.name)
+        population = draws["beta"][:, : len(self.design.coefficients)] @ self.design.population.T
+        theta = np.concatenate([draws["theta"], population[:, None]], axis=1)  # at subject -1
+        linear = np.empty((len(theta), len(rows)))
+        for subject, at in rows.groupby("subject").indices.items():
+            linear[:, at] = theta[:, subject, self.design.columns[parameter.name]] @ matrix[at].T
+        labels = pd.Series([*self.trials.subjects, None]).iloc[rows["subject"]].to_numpy()
+        rows = rows.rename(columns={name: f"{name}_data" for name in ("parameter", "unit")})
+        rows = rows.astype(object).assign(
+            subject=labels, parameter=parameter.name, unit=self.units[parameter.name]
+        )
+        scale = self.trials.per_second if parameter.unit == TIME else 1
+        return Quantities(rows, scale * parameter.link.inverse(linear))
+
+    def cell_values(self, table: CellTable, draws: Draws) -> Floats:
+        """The table's values, draws by cells, with times in seconds."""
+        unused = np.zeros((*draws["theta"].shape[:2], self.contaminants.n_columns))
+        return table.values(np.dstack([draws["theta"], unused]), draws["w"])
+
+    def simulate(self, draws: Draws, trials: Trials, rng: np.random.Generator) -> Outcomes:
+        """Subjects and items that the fit has not seen are drawn from the population."""
+        table = self._table_of(trials)
+
+        def draw_subjects(n: int) -> Draws:
+            theta, _ = self.hierarchy.draw_members(draws, n, 0, rng)
+            return {"theta": theta[..., : self.design.n_columns]}
+
+        n_new = table.n_subjects - self.trials.n_subjects
+        draws = with_new_subjects(draws, self.trials, n_new, draw_subjects, rng)
+        if n_items := table.n_items - draws["w"].shape[1]:
+            _, w = self.hierarchy.draw_members(draws, 0, n_items, rng)
+            draws = draws | {"w": np.concatenate([draws["w"], w], axis=1)}
+        return simulate(self.process(table), self.contaminants, draws, trials, table.subject, rng)
+
+    def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
+        return self.likelihood(trials).pointwise(draws)
+
+    def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
+        """Exact by default; given `bins`, by quadrature over trials."""
+        table = self._table_of(trials)
+        rows = lay_out(trials, table.subject, self.cell_of(table), self.contaminants, bins)
+        data = {**self.hierarchy.stan_data(), **table.stan_data()}
+        return Likelihood(
+            self.program, rows, data | {**self.cell_data(table, rows, bins)}, self._draw_data
+        )
+
+    def _draw_data(self, draws: Draws) -> Data:
+        return {"theta_draws": self.to_theta(draws), "w_draws": draws["w"]}
+
+    def _table_of(self, trials: Trials) -> CellTable:
+        return self.table if trials is self.trials else self._make_table(trials)
+
+    def _make_table(self, trials: Trials) -> CellTable:
+        n_columns = len(self.hierarchy.from_population)
+        return cell_table(self.design, self.fixed_in_seconds, trials, n_columns)
