@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.interpolate import BSpline
 
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
@@ -39,22 +40,9 @@ def bspline(
     if df is not None and df != len(inner) + DEGREE + intercept:
         raise InputError(f"A spline with {len(inner)} knots does not have df={df}; give only one.")
 
-    padded = np.concatenate([[low] * (DEGREE + 1), inner, [high] * (DEGREE + 1)])
-    first = np.searchsorted(inner, x, side="right")
-    # Cox-de Boor: each function of one degree is shared between two of the next.
-    nonzero = [np.ones(len(x))]
-    for degree in range(1, DEGREE + 1):
-        raised = [np.zeros(len(x))]
-        for k, function in enumerate(nonzero):
-            end = first + DEGREE + 1 + k
-            left, right = padded[end - degree], padded[end]
-            share = (x - left) / (right - left)
-            raised[-1] += (1 - share) * function
-            raised.append(share * function)
-        nonzero = raised
-    basis = np.zeros((len(x), len(inner) + DEGREE + 1))
-    for k, function in enumerate(nonzero):
-        basis[np.arange(len(x)), first + k] = function
+    all_knots = np.concatenate([[low] * (DEGREE + 1), inner, [high] * (DEGREE + 1)])
+    n_functions = len(inner) + DEGREE + 1
+    basis = BSpline(all_knots, np.eye(n_functions), DEGREE, extrapolate=True)(x)
     return basis if intercept else basis[:, 1:]
 
 

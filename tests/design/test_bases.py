@@ -3,15 +3,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.interpolate import BSpline
 
 from rtstan.design.bases import bspline, harmonics, spline_knots
 from rtstan.errors import InputError
 
 
-def scipy_basis(x, knots, low, high):
-    padded = np.r_[[low] * 4, knots, [high] * 4]
-    return BSpline(padded, np.eye(len(knots) + 4), 3)(x)
+def textbook_basis(x, knots, low, high):
+    """The Cox-de Boor recursion. An x beyond the bounds counts as in the nearest interval."""
+    t = np.r_[[low] * 4, knots, [high] * 4]
+    interval = 3 + np.searchsorted(knots, x, side="right")
+
+    def ramp(i, degree):
+        return (x - t[i]) / (t[i + degree] - t[i]) if t[i + degree] > t[i] else 0
+
+    def spline(i, degree):
+        if degree == 0:
+            return 1.0 * (interval == i)
+        left, right = spline(i, degree - 1), spline(i + 1, degree - 1)
+        return ramp(i, degree) * left + (1 - ramp(i + 1, degree)) * right
+
+    return np.column_stack([spline(i, 3) for i in range(len(knots) + 4)])
 
 
 def test_knots_are_those_of_kunkel_et_al():
@@ -20,19 +31,20 @@ def test_knots_are_those_of_kunkel_et_al():
 
 
 @given(st.integers(0, 999), st.integers(4, 14), st.booleans())
-def test_bspline_equals_scipy(seed, df, intercept):
+def test_bspline_follows_the_recursion(seed, df, intercept):
     x = np.random.default_rng(seed).lognormal(size=80)
     n_knots = df - 3 - intercept
     knots = np.quantile(x, np.arange(1, n_knots + 1) / (n_knots + 1))
-    expected = scipy_basis(x, knots, x.min(), x.max())[:, 0 if intercept else 1 :]
+    expected = textbook_basis(x, knots, x.min(), x.max())[:, 0 if intercept else 1 :]
     assert expected.shape == (80, df)
     assert_allclose(bspline(x, df, intercept), expected, atol=1e-12)
 
 
-def test_bspline_on_repeated_knots_and_beyond_its_bounds():
-    x, knots = np.arange(-2, 13, 0.5), [3, 5, 5, 8]
+@pytest.mark.parametrize("knots", [[], [3, 5, 5, 8], [4] * 5])
+def test_bspline_on_repeated_knots_and_beyond_its_bounds(knots):
+    x = np.arange(-2, 13, 0.5)
     basis = bspline(x, None, intercept=True, bounds=(0, 10), knots=knots)
-    assert_allclose(basis, scipy_basis(x, knots, 0, 10), atol=1e-12)
+    assert_allclose(basis, textbook_basis(x, knots, 0, 10), atol=1e-12)
 
 
 def test_harmonics_by_hand():
