@@ -44,8 +44,8 @@ def compare_omissions(replicates: Replicates, groups: Groups) -> Compared:
     """Counts of trials with no response, leaving out those rightly withheld."""
 
     def count(batch: Batch) -> Array:
-        silent = np.isnan(batch.rt)
-        omitted = silent & (batch.outcome != 0) if replicates.has_accuracy else silent
+        no_response = np.isnan(batch.rt)
+        omitted = no_response & (batch.outcome != 0) if replicates.has_accuracy else no_response
         return omitted.sum(axis=1, keepdims=True)
 
     return replicates.compare(groups.members(), count)

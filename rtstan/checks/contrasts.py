@@ -47,12 +47,12 @@ def contrast(
 
     keys, numbers = [], []
     for chosen in itertools.product(*pairs.values()):
-        own = dict(zip(pairs, chosen, strict=True))
-        for cells in _cells(labels, own, shown, averaged):
+        compared = dict(zip(pairs, chosen, strict=True))
+        for cells in _cells(labels, compared, shown, averaged):
             corners = quantities.values[:, cells].mean(axis=1)
             for row in _summaries(corners, level, unit):
                 keys.append(cells[0, 0])
-                numbers.append({"contrast": _in_words(own), **row, "n_averaged": len(cells)})
+                numbers.append({"contrast": _in_words(compared), **row, "n_averaged": len(cells)})
     found = rows.loc[keys, shown]
     _check_found(found, parameter, list(pairs), subjects)
     found.insert(1, "parameter", parameter)
@@ -65,8 +65,10 @@ def _rows_of(rows: pd.DataFrame, parameter: str) -> pd.DataFrame:
     known = list(rows["parameter"].unique())
     if not isinstance(parameter, str) or parameter not in known:
         raise InputError(f"There is no parameter {parameter!r}. {suggest(str(parameter), known)}")
-    own = rows[rows["parameter"] == parameter].drop(columns=["parameter", "unit"])
-    return own[[name for name in own if name == "subject" or own[name].notna().any()]]
+    matching = rows[rows["parameter"] == parameter].drop(columns=["parameter", "unit"])
+    return matching[
+        [name for name in matching if name == "subject" or matching[name].notna().any()]
+    ]
 
 
 def _pairs(labels: pd.DataFrame, parameter: str, between: Between) -> dict[str, list[Pair]]:
@@ -84,7 +86,7 @@ def _pairs(labels: pd.DataFrame, parameter: str, between: Between) -> dict[str, 
         if len(named) != 2 or named[0] == named[1] or isinstance(levels, set | frozenset):
             raise InputError(f"Give two different levels of {name!r}, in order, not {levels!r}.")
         pairs[name] = [(named[0], named[1])]
-    if (n := np.prod([len(own) for own in pairs.values()])) > MOST_CONTRASTS:
+    if (n := np.prod([len(each) for each in pairs.values()])) > MOST_CONTRASTS:
         raise InputError(f"That is {n:,} contrasts. Name the levels: {{'predictor': (a, b)}}.")
     return pairs
 
@@ -127,7 +129,7 @@ def _cells(
     for row, group, cell, corner in zip(labels.index, *columns, strict=True):
         groups.setdefault(group, {}).setdefault(cell, {})[corner] = row
     for cells in groups.values():
-        whole = [[own[c] for c in corners] for own in cells.values() if own.keys() >= {*corners}]
+        whole = [[cell[c] for c in corners] for cell in cells.values() if cell.keys() >= {*corners}]
         if whole:
             yield np.array(whole)
 

@@ -20,16 +20,10 @@ def compare_quantiles(
     if not len(probabilities) or not all(0 <= p <= 1 for p in probabilities):
         raise InputError(f"probabilities lie between 0 and 1, unlike {list(probabilities)}.")
 
-    def parts(batch: Batch) -> list[Array]:
-        if not split:
-            return [batch.rt]
-        outcomes = range(len(replicates.outcomes))
-        return [np.where(batch.outcome == k, batch.rt, np.nan) for k in outcomes]
-
     def quantiles_and_counts(batch: Batch) -> Array:
-        own = parts(batch)
-        values = np.hstack([row_quantiles(rt, probabilities) for rt in own])
-        counts = np.column_stack([np.isfinite(rt).sum(axis=1) for rt in own])
+        rts = batch.rts_by_outcome(len(replicates.outcomes)) if split else [batch.rt]
+        values = np.hstack([row_quantiles(rt, probabilities) for rt in rts])
+        counts = np.column_stack([np.isfinite(rt).sum(axis=1) for rt in rts])
         return np.hstack(
             [values * replicates.trials.per_second, counts.repeat(len(probabilities), axis=1)]
         )
@@ -67,8 +61,8 @@ def defective_cdf(
 
     def shares(batch: Batch) -> Array:
         times = seconds.astype(batch.rt.dtype)
-        own = [np.where(batch.outcome == k, batch.rt, np.nan) for k in range(len(outcomes))]
-        counts = [[row.searchsorted(times, "right") for row in np.sort(rt)] for rt in own]
+        rts = batch.rts_by_outcome(len(outcomes))
+        counts = [[row.searchsorted(times, "right") for row in np.sort(rt)] for rt in rts]
         return np.hstack(counts) / len(batch.members)
 
     return replicates.compare(groups.members(), shares).table(
@@ -94,7 +88,7 @@ def delta(
         raise InputError("A delta plot compares conditions: give `by` a column with two or more.")
     cells, members = groups.within_subjects(trials)
 
-    def own_quantiles(batch: Batch) -> Array:
+    def cell_quantiles(batch: Batch) -> Array:
         rt = np.where(batch.outcome == 0, batch.rt, np.nan) if replicates.has_accuracy else batch.rt
         return row_quantiles(rt, probabilities) * trials.per_second
 
@@ -108,7 +102,7 @@ def delta(
         apart = np.nanmean(later, axis=-2) + sign * np.nanmean(first, axis=-2)
         return np.where(np.isnan(paired), apart, paired)
 
-    each = replicates.compare(members, own_quantiles)
+    each = replicates.compare(members, cell_quantiles)
     table = each.apply(lambda x: against_first(x, -1)).table(level, probability=probabilities)
     table.insert(2, "rt", each.apply(lambda x: against_first(x, 1) / 2).observed.ravel())
     return table.assign(group=table["group"] + 1)

@@ -125,27 +125,29 @@ def relative_efficiency(posterior: xr.Dataset) -> float:
 
 def psis(log_likelihood: Floats, r_eff: float) -> pd.DataFrame:
     """`elpd`, `p_loo`, `pareto_k` and whether it is `flat`, for each trial of draws by trials."""
-    own = np.ascontiguousarray(log_likelihood.T)
+    by_trial = np.ascontiguousarray(log_likelihood.T)
     with np.errstate(all="ignore"):
-        log_weights, pareto_k = _smoothed(own, r_eff)
-    elpd = logsumexp(own + log_weights, axis=1)
-    p_loo = logsumexp(own, axis=1) - math.log(own.shape[1]) - elpd
-    flat = np.ptp(own, axis=1) < FLAT
+        log_weights, pareto_k = _smoothed(by_trial, r_eff)
+    elpd = logsumexp(by_trial + log_weights, axis=1)
+    p_loo = logsumexp(by_trial, axis=1) - math.log(by_trial.shape[1]) - elpd
+    flat = np.ptp(by_trial, axis=1) < FLAT
     return pd.DataFrame({"elpd": elpd, "p_loo": p_loo, "pareto_k": pareto_k, "flat": flat})
 
 
-def _smoothed(own: Floats, r_eff: float) -> tuple[Floats, Floats]:
+def _smoothed(by_trial: Floats, r_eff: float) -> tuple[Floats, Floats]:
     """ArviZ's log weights and k. Where ties leave no tail to fit, the raw weights and NaN."""
     try:
-        log_weights, pareto_k = array_stats.psislw(own, r_eff=r_eff)
+        log_weights, pareto_k = array_stats.psislw(by_trial, r_eff=r_eff)
     except ValueError:
-        if len(own) > 1:
-            halves = [_smoothed(half, r_eff) for half in np.array_split(own, 2)]
+        if len(by_trial) > 1:
+            halves = [_smoothed(half, r_eff) for half in np.array_split(by_trial, 2)]
             return np.vstack([w for w, _ in halves]), np.hstack([k for _, k in halves])
-        log_weights, pareto_k = np.full_like(own, np.nan), np.full(1, np.nan)
+        log_weights, pareto_k = np.full_like(by_trial, np.nan), np.full(1, np.nan)
     failed = np.isnan(log_weights).any(axis=1)
     if failed.any():
-        log_weights[failed] = -own[failed] - logsumexp(-own[failed], axis=1, keepdims=True)
+        log_weights[failed] = -by_trial[failed] - logsumexp(
+            -by_trial[failed], axis=1, keepdims=True
+        )
     return log_weights, np.where(failed, np.nan, pareto_k)
 
 

@@ -62,7 +62,7 @@ def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[s
 
 def population_values(draws: Draws, names: dict[str, list[str]]) -> Floats:
     """Draws by population-level quantities."""
-    return np.hstack([draws[name].reshape(-1, len(own)) for name, own in names.items()])
+    return np.hstack([draws[name].reshape(-1, len(labels)) for name, labels in names.items()])
 
 
 def summarise(
@@ -74,7 +74,7 @@ def summarise(
     lower, upper = interval(values, level)
     mean, sd, prior_sd = values.mean(axis=0), values.std(axis=0, ddof=1), before.std(axis=0)
     unmoved = np.abs(mean - before.mean(axis=0)) < SMALL_SHIFT * prior_sd
-    own = diagnostics[diagnostics["level"] == "population"]
+    population = diagnostics[diagnostics["level"] == "population"]
     return pd.DataFrame(
         {
             "name": [name for labels in names.values() for name in labels],
@@ -83,8 +83,8 @@ def summarise(
             "lower": lower,
             "upper": upper,
             "level": level,
-            "r_hat": own["r_hat"].to_numpy(),
-            "ess_bulk": own["ess_bulk"].to_numpy(),
+            "r_hat": population["r_hat"].to_numpy(),
+            "ess_bulk": population["ess_bulk"].to_numpy(),
             "sd_over_prior_sd": sd / prior_sd,
             "prior_dominated": unmoved & (sd > KEPT_SPREAD * prior_sd),
         }

@@ -85,6 +85,6 @@ def as_table(
         if pd.api.types.is_numeric_dtype(values):
             columns[key] = of_trials(values.to_numpy())
         else:
-            own = pd.Categorical(values)
-            columns[key] = labelled(of_trials(own.codes), tuple(own.categories))
+            factor = pd.Categorical(values)
+            columns[key] = labelled(of_trials(factor.codes), tuple(factor.categories))
     return pd.DataFrame(columns | outcomes, copy=False)

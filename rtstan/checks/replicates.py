@@ -41,6 +41,10 @@ class Batch:
     outcome: Array
     members: Ints
 
+    def rts_by_outcome(self, n_outcomes: int) -> list[Array]:
+        """For each outcome, `rt` with NaN on the trials that had another."""
+        return [np.where(self.outcome == k, self.rt, np.nan) for k in range(n_outcomes)]
+
 
 @dataclass(frozen=True)
 class Compared:
@@ -71,7 +75,7 @@ class Compared:
         return pd.DataFrame(
             {
                 "group": np.repeat(np.arange(n_groups), n_values),
-                **{name: np.tile(np.asarray(own), n_groups) for name, own in values.items()},
+                **{name: np.tile(np.asarray(column), n_groups) for name, column in values.items()},
                 "observed": self.observed.ravel(),
                 "predicted": self.centre().ravel(),
                 "lower": lower,
@@ -121,14 +125,14 @@ class Replicates:
         An RT above r of the m simulated ones spans r / (m + 1) to (r + 1) / (m + 1). If the model
         is right, a point drawn evenly from that span is exactly uniform, however small m is.
         """
-        own = self.trials.rt.astype(self.simulated.rt.dtype)
-        below, above, answered = np.zeros((3, len(own)))
-        for rows in self._rows(own):
+        observed = self.trials.rt.astype(self.simulated.rt.dtype)
+        below, above, answered = np.zeros((3, len(observed)))
+        for rows in self._rows(observed):
             rt = self.simulated.rt[rows]
-            below += (rt < own).sum(axis=0)
-            above += (rt > own).sum(axis=0)
+            below += (rt < observed).sum(axis=0)
+            above += (rt > observed).sum(axis=0)
             answered += (~np.isnan(rt)).sum(axis=0)
-        places = np.where(np.isnan(own), np.nan, answered + 1)
+        places = np.where(np.isnan(observed), np.nan, answered + 1)
         return below / places, 1 - above / places
 
     def _rows(self, columns: Array) -> list[slice]:

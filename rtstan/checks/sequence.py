@@ -34,9 +34,9 @@ def trend(replicates: Replicates, subjects: Sequence[str], level: float) -> pd.D
     place = position(trials)
     owners, blocks = [], []
     for subject in subjects:
-        own = np.flatnonzero(trials.subject == trials.subjects.index(subject))
-        n_blocks = int(np.clip(len(own) // FEWEST_IN_BLOCK, 1, MOST_BLOCKS))
-        blocks += np.array_split(own[np.argsort(place[own])], n_blocks)
+        rows = np.flatnonzero(trials.subject == trials.subjects.index(subject))
+        n_blocks = int(np.clip(len(rows) // FEWEST_IN_BLOCK, 1, MOST_BLOCKS))
+        blocks += np.array_split(rows[np.argsort(place[rows])], n_blocks)
         owners += [subject] * n_blocks
     medians = replicates.compare(blocks, lambda b: row_quantiles(b.rt, [0.5]) * trials.per_second)
     keys = pd.DataFrame({"subject": owners, "trial": [place[block].mean() for block in blocks]})
@@ -55,11 +55,11 @@ def autocorrelation(replicates: Replicates, lags: int, level: float) -> pd.DataF
     start, end = replicates.ranks
     runs = _runs(replicates.trials)
     scores = pd.Series(ndtri((start + end) / 2))
-    own = scores.groupby(runs)
-    residual = ((scores - own.transform("mean")) / own.transform("std", ddof=0)).to_numpy()
+    by_run = scores.groupby(runs)
+    residual = ((scores - by_run.transform("mean")) / by_run.transform("std", ddof=0)).to_numpy()
     usable = np.isfinite(residual)
     # Centring n values gives each pair of them an expected correlation of -1 / (n - 1).
-    expected = -1 / (own.transform("count").to_numpy()[usable] - 1)
+    expected = -1 / (by_run.transform("count").to_numpy()[usable] - 1)
 
     number = replicates.trials.trial
     if (number % 1 != 0).any():

@@ -5,17 +5,17 @@ from typing import Any
 
 # Each module, and the plots that it defines. No plot has the name of a module.
 _HOMES = {
-    "distributions": ["qq", "defective_cdf", "quantile_probability", "delta"],
+    "distributions": ["qq", "subject_qq", "defective_cdf", "quantile_probability", "delta"],
     "responses": ["accuracy", "conditional_accuracy", "omissions"],
-    "sequence": ["rt_series", "autocorrelation"],
+    "sequence": ["rt_series", "observed_series", "autocorrelation"],
     "parameters": ["estimates", "prior_posterior"],
     "prior": ["prior_predictive"],
     "simulation": ["recovery", "calibration"],
     "cyclic": [
-        *("observed_series", "spline_basis", "cycle_rates", "baseline_rates"),
+        *("spline_basis", "cycle_rates", "baseline_rates"),
         *("amplitudes", "phases", "factor_effects", "threshold_trends"),
     ],
-    "two_stage": ["elbows", "lapse_weights", "mixture_priors", "subject_qq", "prior_sensitivity"],
+    "two_stage": ["elbows", "lapse_weights", "mixture_priors", "prior_sensitivity"],
     "decomposition": ["families", "outliers", "sensorimotor_times", "decision_times"],
 }
 

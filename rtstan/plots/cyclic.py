@@ -10,32 +10,19 @@ import plotnine as p9
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic import results
 from rtstan.models.cyclic.design import PROCESSES
-from rtstan.plots.figure import BLUE, GREY, INK, ORANGE, Figure, Table, only_subjects, styled
-from rtstan.plots.panels import Subjects, coloured, log_breaks, plain_numbers
+from rtstan.plots.axes import few_breaks
+from rtstan.plots.figure import BLUE, GREY, ORANGE, Figure, Table, only_subjects, styled
+from rtstan.plots.panels import Subjects, coloured
+from rtstan.plots.sequence import observed_series
 from rtstan.plots.subject_panels import (
     by_subject,
     down_subjects,
-    few_breaks,
     shown_subjects,
     subjects_note,
 )
 
 BARS = p9.aes(y="mean", ymin="lower", ymax="upper")
 MOST_TICKS = 8
-
-
-def observed_series(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
-    """Figure 2: each subject's RTs in the order of the trials, on a log scale."""
-    trials, picked = fit.trials, shown_subjects(fit, subjects)
-    data = trials.predictors("subject").assign(trial=trials.trial, rt=trials.rt * trials.per_second)
-    plot = (
-        p9.ggplot(only_subjects(data, picked), p9.aes("trial", "rt"))
-        + p9.geom_line(color=INK, size=0.15)
-        + p9.scale_x_continuous(breaks=few_breaks)
-        + p9.scale_y_log10(breaks=log_breaks, labels=plain_numbers)
-        + p9.labs(x="Trial", y=f"RT ({trials.unit})")
-    )
-    return by_subject(fit, plot, picked)
 
 
 def spline_basis(fit: Fit) -> p9.ggplot:

@@ -72,9 +72,10 @@ def outliers(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     rows, picked = _trials(fit, subjects)
     edges = np.linspace(0, rows["rt"].max(), 2 * BINS + 1)
     bars = []
-    for subject, own in rows.groupby("subject", observed=True):
+    for subject, subject_rows in rows.groupby("subject", observed=True):
+        rts = subject_rows["rt"]
         # The outliers' bars lie over those of all the trials.
-        for kind, rt in {"other trials": own["rt"], "outliers": own["rt"][own["outlier"]]}.items():
+        for kind, rt in {"other trials": rts, "outliers": rts[subject_rows["outlier"]]}.items():
             bars.append(_bars(rt, edges).assign(subject=subject, kind=kind))
     facets, height = _panels(picked, "fixed")
     plot = (
@@ -122,8 +123,8 @@ def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     rows, picked = _trials(fit, subjects)
     estimates = fit.estimates().set_index(["subject", "parameter"])["mean"].to_dict()
     bars, curves = [], []
-    for subject, own in rows.groupby("subject", observed=True):
-        rt, kept = own["rt"], own[~own["outlier"]]
+    for subject, subject_rows in rows.groupby("subject", observed=True):
+        rt, kept = subject_rows["rt"], subject_rows[~subject_rows["outlier"]]
         edges = np.linspace(0, 1.1 * rt.quantile(0.97), BINS + 1)
         time = np.linspace(0, edges[-1], 300)[1:]
         rt_shape = 1 / np.maximum((1 / rt).mean() - 1 / rt.mean(), 1e-12)

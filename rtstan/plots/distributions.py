@@ -4,35 +4,47 @@ In each, `by` names the columns to group by (by default the model's conditions),
 subjects to show apart, and `level` is the probability of the predictive bands.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import plotnine as p9
+from scipy.special import expit
 
 from rtstan.checks import choices, distributions
 from rtstan.checks.groups import By, Groups, default_conditions
 from rtstan.fit import LEVEL, Fit
-from rtstan.plots.figure import GREY, styled
-from rtstan.plots.panels import Shown, Subjects, percent, time_span
+from rtstan.plots.axes import at_most_two, log_axis, log_breaks, percent
+from rtstan.plots.figure import GREY, only_subjects, styled
+from rtstan.plots.panels import Shown, Subjects, coloured, time_span
+from rtstan.plots.subject_panels import by_subject, shown_subjects
 
 QQ_PROBABILITIES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+SUBJECT_QQ_PROBABILITIES = (0.0, *expit(np.linspace(-5, 5, 41)), 1.0)  # dense in both tails
 CDF_POINTS = 60
 
 
 def qq(fit: Fit, by: By = None, subjects: Subjects = None, level: float = LEVEL) -> p9.ggplot:
     """Predicted against observed RT quantiles. If the model fits, the band holds the diagonal."""
-    shown, unit = Shown.of(fit, by, subjects), fit.trials.unit
+    shown = Shown.of(fit, by, subjects)
     table = distributions.quantiles(shown.replicates, shown.groups, level, QQ_PROBABILITIES)
     data = shown.ready(_supported(table).dropna())
     span = time_span(fit.trials, data["observed"], data["predicted"])
-    return shown.in_panels(
-        p9.ggplot(data, p9.aes("observed", "predicted"))
-        + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="outcome"), alpha=0.25)
-        + p9.geom_abline(color=GREY, linetype="dashed")
-        + p9.geom_point(p9.aes(color="outcome"), size=1.3)
-        + shown.by_outcome()
-        + p9.coord_cartesian(xlim=span, ylim=span)
-        + p9.labs(x=f"Observed quantile ({unit})", y=f"Predicted quantile ({unit})")
+    plot = _quantile_plot(data, shown.replicates.outcomes, fit.trials.unit, point_size=1.3)
+    return shown.in_panels(plot + p9.coord_cartesian(xlim=span, ylim=span))
+
+
+def subject_qq(fit: Fit, subjects: Subjects = None, level: float = 0.95) -> p9.ggplot:
+    """`qq` of all of each subject's RTs, from the fastest to the slowest, on log scales: Figure 10
+    of Kunkel et al. (2019), whose `level` is the default. Up to 24 subjects are shown unasked."""
+    picked = shown_subjects(fit, subjects)
+    table = fit.quantiles("subject", SUBJECT_QQ_PROBABILITIES, level, split=False).dropna()
+    plot = (
+        _quantile_plot(only_subjects(table, picked), ["all"], fit.trials.unit, point_size=0.2)
+        + p9.scale_x_log10(**log_axis(lambda limits: at_most_two(log_breaks(limits))))
+        + p9.scale_y_log10(**log_axis())
     )
+    return by_subject(fit, plot, picked, "free")
 
 
 def defective_cdf(
@@ -97,6 +109,19 @@ def delta(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
         + p9.labs(x=f"Mean of the two quantiles ({unit})", y=_minus(shown.groups, unit)),
         height=3.6,
         width=6.5,
+    )
+
+
+def _quantile_plot(
+    data: pd.DataFrame, outcomes: Sequence[str], unit: str, point_size: float
+) -> p9.ggplot:
+    return (
+        p9.ggplot(data, p9.aes("observed", "predicted"))
+        + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="outcome"), alpha=0.25)
+        + p9.geom_abline(color=GREY, linetype="dashed")
+        + p9.geom_point(p9.aes(color="outcome"), size=point_size)
+        + coloured(outcomes)
+        + p9.labs(x=f"Observed quantile ({unit})", y=f"Predicted quantile ({unit})")
     )
 
 

@@ -100,22 +100,3 @@ def time_span(trials: Trials, *seen: pd.Series) -> tuple[float, float]:
     cap = 3 * np.nanquantile(trials.rt, 0.95, method="lower") * trials.per_second
     low, high = values.min(), max(min(values.max(), cap), np.median(values))
     return float(low), float(high if high > low else low * 1.1)
-
-
-def percent(breaks: Iterable[Any]) -> list[str]:
-    return [f"{100 * value:.4g}%" for value in breaks]
-
-
-def plain_numbers(breaks: Iterable[Any]) -> list[str]:
-    return [f"{value:g}" for value in breaks]
-
-
-def log_breaks(limits: tuple[float, float]) -> list[float]:
-    """Round numbers for a log scale, however wide or narrow it is."""
-    low, high = limits
-    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
-    for steps in [1], [1, 3], [1, 2, 5], [1, 1.5, 2, 3, 4, 6, 8]:
-        breaks = [value for value in np.outer(powers, steps).ravel() if low <= value <= high]
-        if len(breaks) >= 3:
-            break
-    return breaks or [float(f"{np.sqrt(low * high):.2g}")]

@@ -1,16 +1,17 @@
 """Plots of the estimates."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import plotnine as p9
-from matplotlib.ticker import MaxNLocator
 
 from rtstan.checks import posterior
 from rtstan.checks.groups import as_names, is_continuous
 from rtstan.errors import InputError, suggest
 from rtstan.fit import LEVEL, Fit
+from rtstan.plots.axes import few_breaks
 from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, ORANGE, grid_shape, styled
 from rtstan.plots.panels import coloured, unique_labels
 from rtstan.trials import Trials
@@ -41,23 +42,25 @@ def estimates(
     ]
     data = pd.concat(parts if parameters else _thinned(parts))
     data["panel"] = pd.Categorical(data["panel"], data["panel"].unique())
-    own, population = data[data["subject"].notna()].copy(), data[data["subject"].isna()]
+    by_subject, population = data[data["subject"].notna()].copy(), data[data["subject"].isna()]
     population = population[
         population.groupby("panel", observed=True)["mean"].transform("size") <= 4
     ]
 
     subjects = fit.trials.subjects
     if named := len(subjects) <= MOST_NAMED:
-        own["place"] = -pd.Index(subjects).get_indexer(pd.Index(own["subject"]))
+        by_subject["place"] = -pd.Index(subjects).get_indexer(pd.Index(by_subject["subject"]))
         axis = p9.scale_y_continuous(
             breaks=range(0, -len(subjects), -1), labels=list(subjects), minor_breaks=[]
         )
     else:
-        own["place"] = own.groupby("panel", observed=True)["mean"].rank(method="first")
+        by_subject["place"] = by_subject.groupby("panel", observed=True)["mean"].rank(
+            method="first"
+        )
         axis = p9.scale_y_continuous(breaks=[], minor_breaks=[])
     ends = data.groupby("parameter").agg({"lower": "min", "upper": "max"}).stack().rename("mean")
     ends = data[["panel", "parameter"]].drop_duplicates().merge(ends.reset_index(level=0))
-    plot = p9.ggplot(own, p9.aes("mean", "place"))
+    plot = p9.ggplot(by_subject, p9.aes("mean", "place"))
     plot += p9.geom_blank(p9.aes("mean"), ends, inherit_aes=False)  # one axis for each parameter
     if len(population):
         band = p9.aes(xmin="lower", xmax="upper", ymin=-np.inf, ymax=np.inf)
@@ -72,12 +75,14 @@ def estimates(
         + p9.geom_point(color=INK, size=1.4 if named else 0.6, stroke=0)
         + p9.facet_wrap("panel", ncol=columns, scales="free_x")
         + axis
-        + p9.scale_x_continuous(breaks=_few_breaks, minor_breaks=[], expand=(0.08, 0))
+        + p9.scale_x_continuous(
+            breaks=partial(few_breaks, most_steps=4), minor_breaks=[], expand=(0.08, 0)
+        )
         + p9.labs(x="", y="Subject" if named else "Subjects, ranked in each panel")
     )
-    each = 0.8 + 0.125 * max(len(subjects), 4) if named else 2.4
+    row_height = 0.8 + 0.125 * max(len(subjects), 4) if named else 2.4
     look = p9.theme(panel_grid_major_y=p9.element_blank(), axis_text=p9.element_text(size=7.5))
-    return styled(fit, plot, height=0.4 + rows * each) + look
+    return styled(fit, plot, height=0.4 + rows * row_height) + look
 
 
 def prior_posterior(fit: Fit, level: float = LEVEL) -> p9.ggplot:
@@ -147,18 +152,13 @@ def _value(name: object, value: object) -> str:
 def _thinned(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """Take panels from whichever parameter has most, keeping its first and last."""
     titles = [part["panel"].unique() for part in parts]
-    counts = np.array([len(own) for own in titles])
+    counts = np.array([len(each) for each in titles])
     while counts.sum() > MOST_PANELS and counts.max() > 1:
         counts[counts.argmax()] -= 1
     return [
-        part[part["panel"].isin(own[np.linspace(0, len(own) - 1, n).round().astype(int)])]
-        for part, own, n in zip(parts, titles, counts, strict=True)
+        part[part["panel"].isin(each[np.linspace(0, len(each) - 1, n).round().astype(int)])]
+        for part, each, n in zip(parts, titles, counts, strict=True)
     ]
-
-
-def _few_breaks(limits: tuple[float, float]) -> list[float]:
-    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*limits)
-    return [round(float(value), 12) for value in ticks if limits[0] <= value <= limits[1]]
 
 
 def _short(name: str, most: int = 55) -> str:

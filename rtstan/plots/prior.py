@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from rtstan.checks import predictions
 from rtstan.checks.groups import Groups
 from rtstan.checks.replicates import Array, Batch, Replicates, affordable_draws, row_quantiles
+from rtstan.errors import whole_number
 from rtstan.fit import Specification
+from rtstan.plots.axes import log_axis, percent
 from rtstan.plots.figure import BLUE, INK, theme
-from rtstan.plots.panels import log_breaks, percent, plain_numbers
 from rtstan.trials import Trials
 
 PROBABILITIES = np.linspace(0.02, 0.98, 25)
@@ -24,16 +24,16 @@ def prior_predictive(
     outcome's share: so the plot shows the accuracies that the priors allow too.
     """
     structure = model.bind(trials)
-    rng = np.random.default_rng(predictions.whole_number("seed", seed, 0))
-    n = affordable_draws(len(trials), predictions.whole_number("draws", draws, 1))
+    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    n = affordable_draws(len(trials), whole_number("draws", draws, 1))
     simulated = structure.simulate(structure.prior_draws(n, rng), trials, rng)
     replicates = Replicates(trials, simulated, structure.models_response)
     outcomes = replicates.outcomes
 
     def curves(batch: Batch) -> Array:
-        own = [np.where(batch.outcome == k, batch.rt, np.nan) for k in range(len(outcomes))]
-        times = [row_quantiles(rt, PROBABILITIES) * trials.per_second for rt in own]
-        return np.hstack(times + [np.outer(np.isfinite(rt).mean(1), PROBABILITIES) for rt in own])
+        rts = batch.rts_by_outcome(len(outcomes))
+        times = [row_quantiles(rt, PROBABILITIES) * trials.per_second for rt in rts]
+        return np.hstack(times + [np.outer(np.isfinite(rt).mean(1), PROBABILITIES) for rt in rts])
 
     def table(values: Array) -> pd.DataFrame:
         rt, share = np.hsplit(values, 2)
@@ -53,7 +53,7 @@ def prior_predictive(
         + p9.geom_line(color=BLUE, alpha=0.25, size=0.4)
         + p9.geom_line(data=table(compared.observed), color=INK, size=1)
         + p9.facet_wrap("outcome", ncol=min(len(outcomes), 4))
-        + p9.scale_x_log10(breaks=log_breaks, minor_breaks=[], labels=plain_numbers)
+        + p9.scale_x_log10(**log_axis())
         + p9.scale_y_continuous(limits=(0, 1), labels=percent)
         + p9.labs(x=f"RT ({trials.unit})", y="Share of trials")
         + theme()

@@ -7,8 +7,9 @@ from rtstan.checks import choices
 from rtstan.checks.groups import By
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
+from rtstan.plots.axes import percent
 from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, panels, styled
-from rtstan.plots.panels import Shown, Subjects, percent
+from rtstan.plots.panels import Shown, Subjects
 
 
 def accuracy(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:

@@ -13,7 +13,8 @@ from rtstan.plots.figure import BLUE, GREY, INK, ORANGE, RED, grid_shape, theme
 from rtstan.studies.calibration import Calibration
 from rtstan.studies.pairing import LINK
 from rtstan.studies.recovery import Recovery
-from rtstan.studies.study import Study
+from rtstan.studies.simulation import Simulation
+from rtstan.studies.study import UNCONVERGED
 
 MOST_PANELS = 16
 MOST_POINTS = 2000  # in a panel
@@ -36,11 +37,10 @@ def recovery(study: Recovery, quantities: Names = None, subjects: bool = False) 
     data = table[table["quantity"].isin(names)]
     data = data.sample(frac=1, random_state=0).groupby("quantity").head(MOST_POINTS)
     units = data.groupby("quantity")["unit"].first()
-    titles = {name: f"{_wrapped(name)}\n{units[name]}" for name in names}
     missed = (data["truth"] < data["lower"]) | (data["truth"] > data["upper"])
-    unconverged = study.runs.loc[study.runs["status"] == "not converged", "replication"]
+    unconverged = study.runs.loc[study.runs["status"] == UNCONVERGED, "replication"]
     data = data.assign(
-        panel=pd.Categorical(data["quantity"].map(titles), list(dict.fromkeys(titles.values()))),
+        panel=_panel_titles(data, {name: f"\n{units[name]}" for name in names}),
         colour=np.where(missed, ORANGE, BLUE),
         mark=np.where(data["replication"].isin(unconverged), "x", "o"),
     )
@@ -69,9 +69,8 @@ def calibration(study: Calibration, quantities: Names = None) -> p9.ggplot:
     names = _named(quantities, summary) or list(worst["quantity"])
     data = study.ecdf().merge(summary[["quantity", "inside"]])
     data = data[data["quantity"].isin(names)]
-    titles = {name: _wrapped(name) for name in names}
     data = data.assign(
-        panel=pd.Categorical(data["quantity"].map(titles), list(dict.fromkeys(titles.values()))),
+        panel=_panel_titles(data, dict.fromkeys(names, "")),
         colour=np.where(data["inside"], INK, RED),
     )
     plot = (
@@ -96,11 +95,13 @@ def _named(quantities: Names, table: pd.DataFrame) -> list[str]:
     return as_names(quantities)
 
 
-def _wrapped(name: str) -> str:
-    return textwrap.fill(name, 30)
+def _panel_titles(data: pd.DataFrame, suffixes: dict[str, str]) -> pd.Categorical:
+    """Each row's quantity, wrapped and with its suffix, in the order of `suffixes`."""
+    titles = {name: textwrap.fill(name, 30) + suffix for name, suffix in suffixes.items()}
+    return pd.Categorical(data["quantity"].map(titles), list(dict.fromkeys(titles.values())))
 
 
-def _in_panels(study: Study, plot: p9.ggplot, n: int, scales: str) -> p9.ggplot:
+def _in_panels(study: Simulation, plot: p9.ggplot, n: int, scales: str) -> p9.ggplot:
     """Headed by a warning if any replication failed or did not converge."""
     rows, columns = grid_shape(n)
     facets = p9.facet_wrap("panel", ncol=columns, scales=scales)  # type: ignore[arg-type]

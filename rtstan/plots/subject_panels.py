@@ -3,7 +3,6 @@
 from typing import Any
 
 import plotnine as p9
-from matplotlib.ticker import MaxNLocator
 
 from rtstan.fit import Fit
 from rtstan.plots.figure import WIDTH, grid_shape, pick_subjects, styled, which_subjects
@@ -37,8 +36,3 @@ def down_subjects(
     turned = plot + p9.scale_x_discrete(limits=picked[::-1]) + p9.coord_flip()
     look = p9.theme(panel_grid_major_y=p9.element_blank(), axis_text=p9.element_text(size=8))
     return styled(fit, turned, 1.3 + row * max(len(picked), 6), width) + look
-
-
-def few_breaks(limits: tuple[float, float]) -> list[float]:
-    ticks = MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2).tick_values(*limits)
-    return [round(float(value), 12) for value in ticks if limits[0] <= value <= limits[1]]

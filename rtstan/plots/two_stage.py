@@ -1,6 +1,6 @@
 """Figures 4, 5, 10 and 11 and Table 2 of Kunkel et al. (2019), for any fit with `TwoStage()`.
 
-`subjects` picks the subjects to show, or is "all"; by default up to 24 are. Times are in ms.
+`subjects` picks the subjects to show, or is "all"; by default up to 24 are.
 """
 
 from typing import TYPE_CHECKING
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import plotnine as p9
-from scipy.special import expit
 
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.two_stage import results
+from rtstan.plots.axes import at_most_two, few_breaks, log_axis
+from rtstan.plots.distributions import subject_qq
 from rtstan.plots.figure import (
     BLUE,
     GREY,
@@ -23,20 +24,17 @@ from rtstan.plots.figure import (
     only_subjects,
     styled,
 )
-from rtstan.plots.panels import Subjects, coloured, log_breaks, plain_numbers
+from rtstan.plots.panels import Subjects, coloured
 from rtstan.plots.subject_panels import (
     by_subject,
     down_subjects,
-    few_breaks,
     shown_subjects,
     subjects_note,
 )
 
 if TYPE_CHECKING:
-    from rtstan.studies.validation import Validation
+    from rtstan.studies.study import Validation
 
-QQ_LEVEL = 0.95  # the paper's
-QQ_PROBABILITIES = [0.0, *expit(np.linspace(-5, 5, 41)), 1.0]
 SENSITIVITY = "prior_sensitivity"  # where in `Fit.tables` a report looks for that study's table
 SYMBOLS = {
     "a": "a (log ms)",
@@ -60,7 +58,7 @@ def elbows(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.geom_point(color=BLUE, size=0.9, stroke=0, alpha=0.7)
         + p9.geom_line(p9.aes(y="fitted_ms"), color=INK, size=0.4, na_rm=True)
         + p9.geom_point(data=knots, color=ORANGE, shape="*", size=3.5, stroke=0)
-        + p9.scale_x_continuous(breaks=lambda limits: _at_most_two(few_breaks(limits)))
+        + p9.scale_x_continuous(breaks=lambda limits: at_most_two(few_breaks(limits)))
         + p9.scale_y_continuous(breaks=few_breaks)
         + p9.labs(x="Observed quantile (ms)", y="Quantile predicted by the first stage (ms)")
     )
@@ -76,7 +74,7 @@ def lapse_weights(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         p9.ggplot(only_subjects(weights, picked), p9.aes("rt_ms", "weight"))
         + p9.geom_line(p9.aes(group="subject", linetype="line"), color=BLUE, alpha=0.6, size=0.5)
         + p9.scale_linetype_identity()
-        + p9.scale_x_log10(breaks=log_breaks, labels=plain_numbers)
+        + p9.scale_x_log10(**log_axis())
         + p9.labs(x="RT (ms)", y="Weight")
     )
     return styled(first, plot, width=6.5)
@@ -97,23 +95,6 @@ def mixture_priors(fit: Fit) -> p9.ggplot:
         points = _with_symbols(hats.melt(var_name="parameter").assign(density=0.0))
         plot += p9.geom_point(data=points, shape="D", color=ORANGE, alpha=0.6, size=1.8, stroke=0)
     return styled(fit, plot, height=2.2)
-
-
-def subject_qq(fit: Fit, subjects: Subjects = None, level: float = QQ_LEVEL) -> p9.ggplot:
-    """Figure 10: the predictive intervals of each subject's RT quantiles, against the observed."""
-    picked = shown_subjects(fit, subjects)
-    table = results.subject_quantiles(fit, QQ_PROBABILITIES, level).dropna()
-    plot = (
-        p9.ggplot(only_subjects(table, picked), p9.aes("observed_ms"))
-        + p9.geom_abline(color=GREY, linetype="dashed")
-        + p9.geom_linerange(p9.aes(ymin="lower_ms", ymax="upper_ms"), color=BLUE, size=0.6)
-        + p9.scale_x_log10(
-            breaks=lambda limits: _at_most_two(log_breaks(limits)), labels=plain_numbers
-        )
-        + p9.scale_y_log10(breaks=log_breaks, labels=plain_numbers)
-        + p9.labs(x="Observed quantile (ms)", y="Predicted quantile (ms)")
-    )
-    return by_subject(fit, plot, picked, "free")
 
 
 def prior_sensitivity(study: "Validation", subjects: Subjects = None) -> p9.ggplot:
@@ -158,7 +139,7 @@ def figures(fit: Fit) -> list[Figure]:
             "subject_qq",
             "Each subject's quantiles under the mixture",
             "Figure 10, on log scales, from the fastest RT to the slowest. Where the model fits, "
-            f"the 95% predictive intervals cross the dashed line.{note}",
+            f"the 95% predictive band holds the dashed line.{note}",
             subject_qq(fit),
         ),
     ]
@@ -177,8 +158,8 @@ def tables(fit: Fit) -> list[Table]:
         return []
     long = results.mixture_parameters(fit, LEVEL)
     wide = pd.DataFrame({"subject": fit.trials.subjects})
-    for name, own in long.groupby("parameter", sort=False):
-        wide[[name, f"{name}_sd"]] = own[["mean", "sd"]].to_numpy()
+    for name, rows in long.groupby("parameter", sort=False):
+        wide[[name, f"{name}_sd"]] = rows[["mean", "sd"]].to_numpy()
     caption = (
         "Table 2 of Kunkel et al. (2019): posterior means and sds. The shares owe much to their "
         "narrow prior; rtstan.prior_sensitivity (rtstan cyclic --study priors) shows how much."
@@ -211,11 +192,6 @@ def _sensitivity(fit: Fit, table: pd.DataFrame, subjects: Subjects) -> p9.ggplot
         + p9.labs(x="Subject", y="")
     )
     return down_subjects(fit, plot, picked, row=0.25)
-
-
-def _at_most_two(breaks: list[float]) -> list[float]:
-    """Times are too long for a small panel to hold more labels side by side."""
-    return breaks if len(breaks) < 3 else breaks[(len(breaks) - 3) // 2 :][:3:2]
 
 
 def _with_symbols(table: pd.DataFrame) -> pd.DataFrame:

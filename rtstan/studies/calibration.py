@@ -3,23 +3,21 @@
 Talts et al. (2018), arXiv:1804.06788.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.posterior import check_level, percent
+from rtstan.checks.posterior import percent
 from rtstan.engine.options import Options
 from rtstan.errors import InputError, whole_number
 from rtstan.fit import Fit
 from rtstan.models.base import Model
 from rtstan.structure import Draws, Quantities
 from rtstan.studies import pairing, uniformity
-from rtstan.studies.replication import Truth
-from rtstan.studies.study import Study, run_study
-from rtstan.studies.truth import Alteration
+from rtstan.studies.simulation import Scorer, Simulation
+from rtstan.studies.truth import Alteration, Truth
 from rtstan.trials import Trials
 
 REPLICATIONS = 200
@@ -30,15 +28,12 @@ FEW_REPLICATIONS = 100
 LOG_LIKELIHOOD = "log likelihood"
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Calibration(Study):
+class Calibration(Simulation):
     """The result of `calibrate`.
 
     The bands are simultaneous over the ranks and, by Bonferroni's rule, over the quantities: a
     right model has any quantity outside them with a probability of at most `1 - level`.
     """
-
-    level: float
 
     @property
     def ranks(self) -> pd.DataFrame:
@@ -63,8 +58,9 @@ class Calibration(Study):
         points, parts = uniformity.points(TOP_RANK), []
         n = self.ranks["replication"].nunique()
         shared = uniformity.band(n, TOP_RANK, 1 - (1 - self.level) / len(self._by_quantity))
-        own = uniformity.band(n, TOP_RANK, self.level)
-        limits = dict(zip(["lower", "upper", "own_lower", "own_upper"], shared + own, strict=True))
+        single = uniformity.band(n, TOP_RANK, self.level)
+        names = ["lower", "upper", "own_lower", "own_upper"]
+        limits = dict(zip(names, shared + single, strict=True))
         for name, ranks in self._by_quantity.items():
             columns = {"difference": uniformity.counts(ranks, TOP_RANK), **limits}
             shares = {column: count / n - points for column, count in columns.items()}
@@ -95,13 +91,13 @@ class Calibration(Study):
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        ranks = self._by_quantity.values()
-        p = np.array([uniformity.p_value(own, TOP_RANK) for own in ranks])
+        quantities = self._by_quantity.values()
+        p = np.array([uniformity.p_value(ranks, TOP_RANK) for ranks in quantities])
         return pd.DataFrame(
             {
                 "quantity": list(self._by_quantity),
-                "replications": [len(own) for own in ranks],
-                "mean_rank": [own.mean() / TOP_RANK for own in ranks],
+                "replications": [len(ranks) for ranks in quantities],
+                "mean_rank": [ranks.mean() / TOP_RANK for ranks in quantities],
                 "p_value": p,
                 "adjusted_p": np.minimum(1, p * len(p)),
                 "inside": p * len(p) > 1 - self.level,
@@ -124,7 +120,6 @@ def calibrate(
     `truth` and `alter`, which are those of `recover`, make the simulator wrong on purpose, to show
     what the test can detect. The options are those of `Model.fit`.
     """
-    check_level(level)
     whole_number("replications", replications, 2)
     settings = Options.of(**options)
     if settings.chains * settings.draws < FEWEST_DRAWS:
@@ -143,34 +138,32 @@ def calibrate(
             "against. Fix the priors of 'log a' and 'log b' to calibrate its second stage, or use "
             "recover."
         )
-    study = run_study(model, trials, {"ranks": _ranks}, replications, settings, truth, alter)
-    return Calibration(**vars(study), level=level)
+    scorers: dict[str, Scorer] = {"ranks": _ranks}
+    return Calibration.run(model, trials, scorers, replications, level, settings, truth, alter)
 
 
 def _ranks(fit: Fit, truth: Truth) -> pd.DataFrame:
     """Of the population, the log likelihood and one subject, since subjects are not independent."""
     draws = fit.draws(TOP_RANK)
-    parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
+    paired = pairing.pair(fit, draws, truth)
     if truth.draw is not None:
-        parts += pairing.on_link_scale(fit, draws, truth.draw, parts[0])
-        parts.append(_log_likelihood(fit, draws, truth.draw))
-    paired = pairing.Paired.join(parts)
-    subject, first = paired.quantities.rows["subject"], fit.trials.subjects[0]
-    kept = (subject.isna() | (subject == first)).to_numpy() & ~np.isnan(paired.truth)
+        paired = Quantities.join([paired, _log_likelihood(fit, draws, truth.draw)])
+    subject, first = paired.rows["subject"], fit.trials.subjects[0]
+    kept = (subject.isna() | (subject == first)).to_numpy() & ~np.isnan(paired.values[0])
     if not kept.any():
         raise InputError("The simulating and the fitted model have no parameter in common.")
-    values, true = paired.quantities.values[:, kept], paired.truth[kept]
+    true, values = paired.values[0, kept], paired.values[1:, kept]
     ties = np.random.default_rng(fit.run["seed"]).integers((values == true).sum(axis=0) + 1)
 
-    rows = paired.quantities.rows[kept]
+    rows = paired.rows[kept]
     names = pd.Series(pairing.quantity_names(rows), rows.index)
     names = names.where(rows["subject"].isna(), names + f" of subject {first}")
     return pd.DataFrame({"quantity": names, "rank": (values < true).sum(axis=0) + ties})
 
 
-def _log_likelihood(fit: Fit, draws: Draws, true: Draws) -> pairing.Paired:
+def _log_likelihood(fit: Fit, draws: Draws, true: Draws) -> Quantities:
     """It depends on the data, so it also catches a fit that ignores them."""
     both = {name: np.concatenate([true[name], values]) for name, values in draws.items()}
     total = fit.structure.log_likelihood(both, fit.trials).sum(axis=1)
     rows = pd.DataFrame({"subject": [None], "parameter": LOG_LIKELIHOOD, "unit": ""})
-    return pairing.Paired(Quantities(rows, total[1:, None]), total[:1])
+    return Quantities(rows, total[:, None])

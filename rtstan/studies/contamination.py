@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.posterior import check_level, estimate
+from rtstan.checks.posterior import check_level
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.base import Model
 from rtstan.models.two_stage.stages import FIRST, share_names
-from rtstan.structure import Quantities
-from rtstan.studies.truth import Source
-from rtstan.studies.validation import Validation, fit_all, options_for, race_model, stacked
-from rtstan.trials import Trials
+from rtstan.studies.pairing import estimates_beside_truth
+from rtstan.studies.study import Job, Validation, fit_all, race_model, refit_options, stacked
+from rtstan.studies.truth import Source, Truth
 
 COGNITIVE = ("nu", "alpha", "rate", "threshold", "nondecision")
 MIXTURE, PLAIN = "mixture", "no mixture"
@@ -30,30 +28,28 @@ def contamination_recovery(fit: Fit, level: float = LEVEL, **options: Any) -> Va
     if model.contaminants is None:
         raise InputError("This study simulates a fit's contaminants, so it needs a fit with some.")
     check_level(level)
-    settings = options_for(fit, options)
+    settings = refit_options(fit, options)
     source, rng = Source.of(fit, model, trials), np.random.default_rng([settings.seed, 3])
     truth = source.draw(rng)
     omissions = [name == "omission_share" for name in share_names(fit.structure)]
     truths = {"clean": truth | {"share": truth["share"] * omissions}, "contaminated": truth}
 
     plain = model.with_fewer_contaminants(None, trials)
-    shared = model.learns_priors and model.first_contaminants is None  # plain is its first stage
-    jobs: dict[str, tuple[Model, Trials]] = {}
+    plain_is_first_stage = model.learns_priors and model.first_contaminants is None
+    jobs = {}
     for data, values in truths.items():
         outcomes = source.simulate(values, rng)
-        simulated = trials.with_outcomes(outcomes.rt, outcomes.response)
-        jobs[f"{data}, {MIXTURE}"] = model, simulated
-        if not shared:
-            jobs[f"{data}, {PLAIN}"] = plain, simulated
+        jobs[f"{data}, {MIXTURE}"] = Job(model, trials, outcomes)
+        if not plain_is_first_stage:
+            jobs[f"{data}, {PLAIN}"] = Job(plain, trials, outcomes)
     fits = fit_all(jobs, settings)
-    if shared:
+    if plain_is_first_stage:
         fits |= {f"{data}, {PLAIN}": fits[f"{data}, {MIXTURE}"].stages[FIRST] for data in truths}
 
-    true = _cognitive(fit.structure.natural(truth)).values[0]
-
-    def compared(own: Fit) -> pd.DataFrame:
-        table = estimate(_cognitive(own.structure.natural(own.draws())), level)
-        return table.assign(truth=true, converged=own.converged)
+    def compared(refit: Fit) -> pd.DataFrame:
+        table = estimates_beside_truth(refit, Truth(fit.structure.natural(truth)), level)
+        kept = table["subject"].notna() & table["parameter"].isin(COGNITIVE)
+        return table[kept].drop(columns="quantity").assign(converged=refit.converged)
 
     tables = {
         data: stacked({m: compared(fits[f"{data}, {m}"]) for m in (PLAIN, MIXTURE)}, "model")
@@ -67,12 +63,6 @@ def contamination_recovery(fit: Fit, level: float = LEVEL, **options: Any) -> Va
         table=table,
         fits=fits,
     )
-
-
-def _cognitive(quantities: Quantities) -> Quantities:
-    rows = quantities.rows
-    kept = (rows["subject"].notna() & rows["parameter"].isin(COGNITIVE)).to_numpy()
-    return Quantities(rows[kept].reset_index(drop=True), quantities.values[:, kept])
 
 
 def _summary(table: pd.DataFrame) -> pd.DataFrame:

@@ -13,10 +13,11 @@ from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic.model import CyclicStructure
 from rtstan.structure import Outcomes
-from rtstan.studies.validation import Validation, expected_log_rt, race_model, scores, stacked
+from rtstan.studies.scores import expected_log_rt, prediction_scores
+from rtstan.studies.study import Validation, race_model
 from rtstan.trials import Trials
 
-ALIASED = 1e-9  # a singular value, against the largest
+RANK_TOLERANCE = 1e-9  # a singular value below this share of the largest counts as zero
 
 
 def descriptive_comparison(
@@ -39,15 +40,15 @@ def descriptive_comparison(
         "additive": Replicates(race.trials, Outcomes(rt, race.simulated.response), False),
     }
 
-    expected = pd.DataFrame({name: expected_log_rt(own) for name, own in both.items()})
+    expected = pd.DataFrame({name: expected_log_rt(each) for name, each in both.items()})
     agreement = expected.groupby(race.trials.subject).corr()["race"].xs("additive", level=1)
-    tables = {name: scores(own, level).assign(agreement=agreement) for name, own in both.items()}
+    summary, table = prediction_scores(both, level, "model")
     return Validation(
         description=f"The race and an additive model of log RT, predicting {len(race.trials):,} "
         f"{'fitted' if race.trials is fit.trials else 'given'} trials. Widths and errors are of "
         "log RT; a lower interval score is better.",
-        summary=stacked({name: scores(own, level, None) for name, own in both.items()}, "model"),
-        table=stacked(tables, "model"),
+        summary=summary,
+        table=table.assign(agreement=np.tile(agreement, len(both))),
         fits={"race": fit},
     )
 
@@ -55,12 +56,12 @@ def descriptive_comparison(
 def _additive_replicates(fit: Fit, new: Trials, n: int, rng: np.random.Generator) -> Floats:
     """Draws of the new trials' RTs from each subject's regression, in its posterior predictive."""
     old = fit.trials
-    known, wanted = _regressors(fit.structure, old), _regressors(fit.structure, new)
+    old_design, new_design = _regressors(fit.structure, old), _regressors(fit.structure, new)
     rt = np.empty((n, len(new)))
     for place, code in enumerate(running_codes(new.subjects, old.subjects)):
-        fitted, own = (old.subject == code) & ~np.isnan(old.rt), new.subject == place
-        u, values, vt = np.linalg.svd(known[fitted], full_matrices=False)
-        rank = (values > ALIASED * values.max(initial=0)).sum()
+        fitted, predicted = (old.subject == code) & ~np.isnan(old.rt), new.subject == place
+        u, values, vt = np.linalg.svd(old_design[fitted], full_matrices=False)
+        rank = (values > RANK_TOLERANCE * values.max(initial=0)).sum()
         if fitted.sum() <= rank:
             raise InputError(
                 f"Subject {new.subjects[place]!r} has {fitted.sum()} fitted RTs: too few for a "
@@ -69,7 +70,8 @@ def _additive_replicates(fit: Fit, new: Trials, n: int, rng: np.random.Generator
         y, u = np.log(old.rt[fitted]), u[:, :rank]
         sd = np.linalg.norm(y - u @ (y @ u)) / np.sqrt(rng.chisquare(len(y) - rank, (n, 1)))
         coefficients = (y @ u + sd * rng.standard_normal((n, rank))) / values[:rank] @ vt[:rank]
-        rt[:, own] = np.exp(coefficients @ wanted[own].T + sd * rng.standard_normal((n, own.sum())))
+        noise = sd * rng.standard_normal((n, predicted.sum()))
+        rt[:, predicted] = np.exp(coefficients @ new_design[predicted].T + noise)
     return rt
 
 

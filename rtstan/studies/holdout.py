@@ -11,8 +11,9 @@ from rtstan.checks.posterior import check_level
 from rtstan.engine.options import Options
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.base import Model, check_trials
-from rtstan.studies.validation import Validation, fit_all, scores, stacked
+from rtstan.models.base import Model
+from rtstan.studies.scores import prediction_scores
+from rtstan.studies.study import Job, Validation, check_model, fit_all
 from rtstan.trials import Trials
 
 SHARE = 0.17
@@ -37,21 +38,20 @@ def holdout(
     Every stage of the fit sees only the training trials, and no trial is renumbered. The options
     are those of `fit`.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"holdout takes a model and trials, not a {type(model).__name__}.")
-    check_trials(trials)
+    check_model(model, trials)
     check_level(level)
     settings = Options.of(**options)
     hidden = _hide(trials, share, np.random.default_rng([settings.seed, 2]))
     held_out = trials.take(hidden)
-    fits = fit_all({"training": (model, trials.take(~hidden))}, settings)
+    fits = fit_all({"training": Job(model, trials.take(~hidden))}, settings)
     fit = fits["training"]
     replicates = {"training": fit.replicates(), "held out": fit.replicates(held_out)}
+    summary, table = prediction_scores(replicates, level, "trials")
     return Holdout(
         description=f"{len(held_out):,} of {len(trials):,} trials were held out, with seed "
         f"{settings.seed}, and predicted from a fit to the rest.",
-        summary=stacked({k: scores(r, level, None) for k, r in replicates.items()}, "trials"),
-        table=stacked({k: scores(r, level) for k, r in replicates.items()}, "trials"),
+        summary=summary,
+        table=table,
         fits=fits,
         held_out=held_out,
     )
@@ -63,9 +63,9 @@ def _hide(trials: Trials, share: float, rng: np.random.Generator) -> Bools:
         raise InputError(f"share is a proportion between 0 and 1, such as 0.17, not {share!r}.")
     hidden = np.zeros(len(trials), dtype=bool)
     for subject in range(trials.n_subjects):
-        own = np.flatnonzero(trials.subject == subject)
-        inner = own[np.argsort(trials.trial[own], kind="stable")][1:-1]
-        hidden[rng.permutation(inner)[: round(share * len(own))]] = True
+        rows = np.flatnonzero(trials.subject == subject)
+        inner = rows[np.argsort(trials.trial[rows], kind="stable")][1:-1]
+        hidden[rng.permutation(inner)[: round(share * len(rows))]] = True
     if not hidden.any():
         raise InputError(f"A share of {share} holds out none of these trials. Give a larger one.")
     return hidden

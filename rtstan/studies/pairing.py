@@ -1,41 +1,50 @@
-"""Putting each fitted quantity beside its true value."""
+"""Putting each fitted quantity beside its true value.
 
-from dataclasses import dataclass
+Paired quantities have the truth as their first row of values, and the draws after it. The truth is
+NaN where the simulating model has no such quantity.
+"""
 
 import numpy as np
 import pandas as pd
 
-from rtstan.arrays import Floats
-from rtstan.checks.posterior import population_names, population_values
-from rtstan.fit import Fit
+from rtstan.checks.posterior import estimate, population_names, population_values
+from rtstan.fit import Fit, thin
 from rtstan.structure import Draws, Quantities
+from rtstan.studies.truth import Truth
 from rtstan.trials.labels import label
 
 LINK = "link scale"  # the unit of a population-level variable as `summary` reports it
 KEYS = ["subject", "parameter", "unit"]
 
 
-@dataclass(frozen=True)
-class Paired:
-    """Quantities, with a `truth` for each; NaN where the simulating model has none."""
-
-    quantities: Quantities
-    truth: Floats
-
-    @classmethod
-    def join(cls, parts: "list[Paired]") -> "Paired":
-        joined = Quantities.join([part.quantities for part in parts])
-        return cls(joined, np.hstack([part.truth for part in parts]))
+def pair(fit: Fit, draws: Draws, truth: Truth) -> Quantities:
+    """The quantities on their natural scales, then any that both models have on a link scale."""
+    natural = _on_natural_scale(fit.structure.natural(draws), truth.natural)
+    if truth.draw is None:
+        return natural
+    return Quantities.join([natural, *_on_link_scale(fit, draws, truth.draw, natural)])
 
 
-def on_natural_scale(fitted: Quantities, true: Quantities) -> Paired:
+def estimates_beside_truth(fit: Fit, truth: Truth, level: float) -> pd.DataFrame:
+    """`fit.estimates()`, with each `quantity`'s name and its `truth`."""
+    paired = pair(fit, thin(fit.posterior), truth)
+    table = estimate(Quantities(paired.rows, paired.values[1:]), level)
+    if not fit.sampled:
+        table = table.assign(lower=np.nan, upper=np.nan, level=np.nan)
+    table = table.rename(columns={name: f"{name}_data" for name in ("quantity", "truth")})
+    table.insert(0, "quantity", quantity_names(paired.rows))
+    table.insert(list(table).index("mean"), "truth", paired.values[0])
+    return table
+
+
+def _on_natural_scale(fitted: Quantities, true: Quantities) -> Quantities:
     """Pair the rows of one subject and parameter that agree on the predictors that both have.
 
     So a constant is paired with each value of a parameter that varies in the other model.
     """
     parts = []
     for parameter in fitted.rows["parameter"].unique():
-        left, right = _own_rows(fitted, parameter), _own_rows(true, parameter)
+        left, right = _rows_of(fitted, parameter), _rows_of(true, parameter)
         shared = [name for name in left if name in right]
         left_keys, right_keys = (
             rows[shared].map(_key).astype(str).set_axis(range(len(shared)), axis=1)
@@ -52,24 +61,24 @@ def on_natural_scale(fitted: Quantities, true: Quantities) -> Paired:
             ],
             axis=1,
         )
-        values = fitted.values[:, pairs["fitted"]]
-        parts.append(Paired(Quantities(rows, values), np.append(true.values[0], np.nan)[other]))
-    return Paired.join(parts)
+        truth = np.append(true.values[0], np.nan)[other]
+        parts.append(Quantities(rows, np.vstack([truth, fitted.values[:, pairs["fitted"]]])))
+    return Quantities.join(parts)
 
 
-def on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Paired) -> list[Paired]:
+def _on_link_scale(fit: Fit, draws: Draws, true: Draws, natural: Quantities) -> list[Quantities]:
     """The population-level variables, which both models must have, but for any in `natural`."""
     names = population_names(fit.posterior, fit.tables["diagnostics"])
-    paired = set(natural.quantities.rows["parameter"])
+    paired = set(natural.rows["parameter"])
     # Which shares a model has may depend on the outcomes, so the truth's may be others.
-    names = {variable: own for variable, own in names.items() if not paired.issuperset(own)}
+    names = {name: labels for name, labels in names.items() if not paired.issuperset(labels)}
     if not names:
         return []
-    labels = pd.Index([name for own in names.values() for name in own])
+    labels = pd.Index([text for labels in names.values() for text in labels])
     new = ~labels.isin(paired)
     rows = pd.DataFrame({"subject": None, "parameter": labels[new], "unit": LINK})
-    values, truth = (population_values(own, names)[:, new] for own in (draws, true))
-    return [Paired(Quantities(rows, values), truth[0])]
+    values = np.vstack([population_values(true, names), population_values(draws, names)])
+    return [Quantities(rows, values[:, new])]
 
 
 def quantity_names(rows: pd.DataFrame) -> list[str]:
@@ -84,7 +93,7 @@ def quantity_names(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def _own_rows(quantities: Quantities, parameter: str) -> pd.DataFrame:
+def _rows_of(quantities: Quantities, parameter: str) -> pd.DataFrame:
     """A parameter's rows, without the predictors that it does not depend on."""
     rows = quantities.rows[quantities.rows["parameter"] == parameter].astype(object)
     return rows[[name for name in rows if name in KEYS or rows[name].notna().any()]]

@@ -2,33 +2,29 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.posterior import check_level, estimate, percent
+from rtstan.checks.posterior import percent
 from rtstan.engine.options import Options
 from rtstan.errors import InputError
-from rtstan.fit import LEVEL, Fit, NotConvergedWarning, thin
+from rtstan.fit import LEVEL, Fit, NotConvergedWarning
 from rtstan.models.base import Model
 from rtstan.studies import pairing
-from rtstan.studies.replication import UNCONVERGED, Scorer, Truth
-from rtstan.studies.study import Study, run_study
-from rtstan.studies.truth import Alteration
+from rtstan.studies.simulation import Scorer, Simulation
+from rtstan.studies.study import UNCONVERGED
+from rtstan.studies.truth import Alteration, Truth
 from rtstan.trials import Trials
 
 REPLICATIONS = 50
 Measure = Callable[[Fit], pd.DataFrame]
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Recovery(Study):
+class Recovery(Simulation):
     """The result of `recover`."""
-
-    level: float
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -52,15 +48,15 @@ class Recovery(Study):
         is across replications; the subjects' is within one, and is the median over them.
         """
         table = self.estimates[self.estimates["truth"].notna()]
-        poor = self.runs.loc[self.runs["status"] == UNCONVERGED, "replication"]
+        unconverged = self.runs.loc[self.runs["status"] == UNCONVERGED, "replication"]
         table = table.assign(
             of=np.where(table["subject"].isna(), "population", "subjects"),
-            converged=~table["replication"].isin(poor),
+            converged=~table["replication"].isin(unconverged),
         )
         table = table[table["converged"]] if converged_only else table
         rows = [
-            {"of": of, "quantity": quantity, "unit": unit, **_scores(own), "level": self.level}
-            for (of, quantity, unit), own in table.groupby(["of", "quantity", "unit"], sort=False)
+            {"of": of, "quantity": quantity, "unit": unit, **_scores(part), "level": self.level}
+            for (of, quantity, unit), part in table.groupby(["of", "quantity", "unit"], sort=False)
         ]
         if not rows:
             return pd.DataFrame(columns=["of", "quantity", "unit"])
@@ -103,31 +99,15 @@ def recover(
     options
         Those of `Model.fit`, such as `seed`. The `executor` runs whole replications.
     """
-    check_level(level)
     if trials is None:
         if not isinstance(truth, Fit):
             raise InputError("Give the trials whose design is to be simulated.")
         trials = truth.trials
-    scorers: dict[str, Scorer] = {"estimates": partial(_estimates, level)}
+    scorers: dict[str, Scorer] = {"estimates": partial(pairing.estimates_beside_truth, level=level)}
     if measure is not None:
         scorers["measured"] = partial(_measured, measure)
-    study = run_study(model, trials, scorers, replications, Options.of(**options), truth, alter)
-    return Recovery(**vars(study), level=level)
-
-
-def _estimates(level: float, fit: Fit, truth: Truth) -> pd.DataFrame:
-    draws = thin(fit.posterior)
-    parts = [pairing.on_natural_scale(fit.structure.natural(draws), truth.natural)]
-    if truth.draw is not None:
-        parts += pairing.on_link_scale(fit, draws, truth.draw, parts[0])
-    paired = pairing.Paired.join(parts)
-    table = estimate(paired.quantities, level)
-    if not fit.sampled:
-        table = table.assign(lower=np.nan, upper=np.nan, level=np.nan)
-    table = table.rename(columns={name: f"{name}_data" for name in ("quantity", "truth")})
-    table.insert(0, "quantity", pairing.quantity_names(paired.quantities.rows))
-    table.insert(list(table).index("mean"), "truth", paired.truth)
-    return table
+    settings = Options.of(**options)
+    return Recovery.run(model, trials, scorers, replications, level, settings, truth, alter)
 
 
 def _measured(measure: Measure, fit: Fit, _: Truth) -> pd.DataFrame:
@@ -145,7 +125,7 @@ def _scores(rows: pd.DataFrame) -> dict[str, float]:
     if rows["subject"].isna().all():
         correlation = _correlation(rows)
     else:
-        within = [_correlation(own) for _, own in rows.groupby("replication")]
+        within = [_correlation(part) for _, part in rows.groupby("replication")]
         correlation = pd.Series(within).dropna().median()
     return {
         "replications": replication.nunique(),

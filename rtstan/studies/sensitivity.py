@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import pandas as pd
-
 from rtstan.checks.posterior import check_level
 from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.design.bases import DEGREE
@@ -17,14 +15,8 @@ from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
 from rtstan.models.two_stage.lapses import DIFFUSE
 from rtstan.models.two_stage.results import check_lapses, mixture_parameters
 from rtstan.models.two_stage.stages import StagedModel
-from rtstan.studies.validation import (
-    Validation,
-    fit_all,
-    options_for,
-    scores,
-    stacked,
-    with_learned_priors,
-)
+from rtstan.studies.scores import prediction_scores
+from rtstan.studies.study import Job, Validation, fit_all, race_model, refit_options, stacked
 
 DIFFUSE_SHARES = (30, 1.5, 2)
 KNOTS = (3, 5, 7, 9)
@@ -39,18 +31,21 @@ def prior_sensitivity(fit: Fit, level: float = LEVEL, **options: Any) -> Validat
     mixture parameters under each; `rtstan.plots.prior_sensitivity` draws it. The options are those
     of `fit`.
     """
-    model = with_learned_priors(fit)
+    model = _with_learned_priors(fit)
     check_lapses(fit)
     check_level(level)
     used = fit.structure.priors
-    wide = {n: Normal(used[n].arguments[0], own.sd) for n, own in zip(LAPSE, DIFFUSE, strict=True)}
+    wide = {
+        name: Normal(used[name].arguments[0], prior.sd)
+        for name, prior in zip(LAPSE, DIFFUSE, strict=True)
+    }
     shares = Dirichlet(*DIFFUSE_SHARES, *used[SHARES_PRIOR].arguments[3:])
     changes: dict[str, Mapping[str, Prior]] = {"Prior 2": wide, "Prior 3": {SHARES_PRIOR: shares}}
     jobs = {
-        name: (model.replace(priors={**model.priors, **priors}), fit.trials)
+        name: Job(model.replace(priors={**model.priors, **priors}), fit.trials)
         for name, priors in changes.items()
     }
-    fits = {"Prior 1": fit} | fit_all(jobs, options_for(fit, options))
+    fits = {"Prior 1": fit} | fit_all(jobs, refit_options(fit, options))
     table = stacked(
         {k: mixture_parameters(f, level).assign(converged=f.converged) for k, f in fits.items()},
         "prior",
@@ -75,29 +70,35 @@ def knot_sensitivity(
     options are those of `fit`.
     """
     check_level(level)
-    model = with_learned_priors(fit)
+    model = _with_learned_priors(fit)
     given = knots if isinstance(knots, Iterable) else [knots]
     models = {
         n: _with_knots(model, n) for n in sorted({whole_number("knots", n, 0) for n in given})
     }
     if not models:
         raise InputError("Give one or more numbers of knots, such as knots=[3, 5, 7].")
-    jobs = {f"{n} knots": (own, fit.trials) for n, own in models.items() if own != model}
-    refits = fit_all(jobs, options_for(fit, options))
+    jobs = {f"{n} knots": Job(other, fit.trials) for n, other in models.items() if other != model}
+    refits = fit_all(jobs, refit_options(fit, options))
     fits = {n: refits.get(f"{n} knots", fit) for n in models}
-
-    def overall(own: Fit) -> pd.DataFrame:
-        loo = own.loo(options.get("executor"))
-        table = scores(own.replicates(), level, None)
-        return table.assign(elpd=loo.elpd, unreliable=loo.n_unreliable, converged=own.converged)
-
+    loos = [each.loo(options.get("executor")) for each in fits.values()]
+    replicates = {n: each.replicates() for n, each in fits.items()}
+    summary, table = prediction_scores(replicates, level, "knots")
+    summary["elpd"] = [loo.elpd for loo in loos]
+    summary["unreliable"] = [loo.n_unreliable for loo in loos]
+    summary["converged"] = [each.converged for each in fits.values()]
     return Validation(
         description="Predictions of the fitted trials with each number of interior knots. "
         "The elpd is leave-one-out, and `unreliable` counts the trials on which it is in doubt.",
-        summary=stacked({n: overall(own) for n, own in fits.items()}, "knots"),
-        table=stacked({n: scores(own.replicates(), level) for n, own in fits.items()}, "knots"),
-        fits={f"{n} knots": own for n, own in fits.items()},
+        summary=summary,
+        table=table,
+        fits={f"{n} knots": each for n, each in fits.items()},
     )
+
+
+def _with_learned_priors(fit: Fit) -> StagedModel:
+    """The fit's model, with what its first stage learned as given priors: it fits in one stage."""
+    model, used = race_model(fit), fit.structure.priors
+    return model.replace(priors={**model.priors, **{n: used[n] for n in LAPSE if n in used}})
 
 
 def _with_knots(model: StagedModel, n: int) -> StagedModel:

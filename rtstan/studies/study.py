@@ -1,165 +1,159 @@
-"""What every study does: simulate data sets, fit each one, and account for them all."""
+"""What every study shares: making its fits, and saying how they went."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from rtstan.engine.options import Options
-from rtstan.engine.workers import open_workers
-from rtstan.errors import InputError, SamplingError, whole_number
+from rtstan.engine.workers import Workers, open_workers
+from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.base import Model, check_trials
+from rtstan.models.two_stage.stages import StagedModel
 from rtstan.structure import Outcomes
-from rtstan.studies.replication import (
-    CONVERGED,
-    FAILED,
-    UNCONVERGED,
-    Plan,
-    Record,
-    Replication,
-    Scorer,
-    Truth,
-)
-from rtstan.studies.truth import Alteration, Source, altered
 from rtstan.trials import Trials
+
+CONVERGED, UNCONVERGED, FAILED = "converged", "not converged", "failed"
+UNSAMPLED = "point estimates"  # from a method that has no rule of convergence
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit to make. Simulated `outcomes`, if there are any, replace those of the trials."""
+
+    model: Model
+    trials: Trials
+    outcomes: Outcomes | None = None
+
+    def data(self) -> Trials:
+        if self.outcomes is None:
+            return self.trials
+        return self.trials.with_outcomes(self.outcomes.rt, self.outcomes.response)
+
+    def fit(self, options: Options, workers: Workers) -> Fit:
+        """The same fit that `model.fit(data)` gives with these options."""
+        rng = np.random.default_rng(options.seed)
+        return self.model.fit_with(self.data(), options, workers, rng)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Study:
-    """Many simulated data sets, each fitted.
+    """The result of a study.
 
     Attributes
     ----------
+    description
+        What was done, in words.
     runs
-        A row for every `replication`: its fit's `seed`, its `status` ("converged", "not converged",
-        "failed" or "point estimates"), diagnostics, use of `quadrature`, and any `problems`.
-    tables
-        What was measured on each fit, stacked, with `replication` first.
-    source
-        Where the true parameters came from, in words.
+        A row for every fit: its `seed`, its `status` ("converged", "not converged", "failed" or
+        "point estimates"), diagnostics, use of `quadrature`, and any `problems`.
     """
 
-    model: Model
-    trials: Trials
-    seed: int
-    source: str
+    description: str
     runs: pd.DataFrame
-    tables: dict[str, pd.DataFrame]
-    outcomes: dict[int, Outcomes]
 
     @property
-    def n_failed(self) -> int:
-        return int((self.runs["status"] == FAILED).sum())
+    def converged(self) -> bool:
+        return bool((self.runs["status"] == CONVERGED).all())
 
     @property
     def n_unconverged(self) -> int:
         return int((self.runs["status"] == UNCONVERGED).sum())
 
-    def account(self) -> str:
-        """What was run, and how many replications did not converge or failed."""
-        text = (
-            f"{len(self.runs):,} data sets of {len(self.trials):,} trials, simulated from "
-            f"{self.source} with seed {self.seed}, were fitted with {type(self.model).__name__}."
-        )
-        if (self.runs["status"] == CONVERGED).all():
-            return f"{text} Every fit converged."
-        return f"{text} {self.shortfall()}".strip()
-
-    def shortfall(self) -> str:
-        """A sentence or two on the replications that did not end well; empty if all did."""
-        unconverged = f"{self.n_unconverged:,} did NOT CONVERGE, and are included."
-        failed = f"{self.n_failed:,} FAILED, and have no numbers: see runs."
-        return " ".join([unconverged] * bool(self.n_unconverged) + [failed] * bool(self.n_failed))
-
-    def data(self, replication: int) -> Trials:
-        """One simulated data set. Fitting it with its seed in `runs` repeats the replication."""
-        if replication not in self.outcomes:
-            raise InputError(f"There are no data for replication {replication!r}: see runs.")
-        own = self.outcomes[replication]
-        return self.trials.with_outcomes(own.rt, own.response)
+    @property
+    def n_failed(self) -> int:
+        return int((self.runs["status"] == FAILED).sum())
 
     def __repr__(self) -> str:
         return str(self)
 
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Study):
+    """A study of a few `fits`, which it keeps by name, with a `summary` and a fuller `table`."""
+
+    summary: pd.DataFrame
+    table: pd.DataFrame
+    fits: dict[str, Fit]
+    runs: pd.DataFrame = field(init=False)
+
+    def __post_init__(self) -> None:
+        runs = [{"fit": name, **run_row(fit)} for name, fit in self.fits.items()]
+        object.__setattr__(self, "runs", pd.DataFrame(runs))
+
+    def caption(self) -> str:
+        """The description, after a warning if any fit has not converged."""
+        if self.converged:
+            return self.description
+        names = "; ".join(self.runs.loc[self.runs["status"] != CONVERGED, "fit"])
+        return f"NOT CONVERGED ({names}): do not report these numbers. {self.description}"
+
+    def added_to(self, fit: Fit, name: str) -> Fit:
+        """The fit with this study's tables, which are then saved with it and in its report."""
+        tables = fit.tables | {name: self.table, f"{name}_summary": self.summary}
+        studies = fit.run.get("studies", {}) | {name: self.caption()}
+        unconverged = fit.run.get("unconverged_studies", []) + [name] * (not self.converged)
+        run = fit.run | {"studies": studies, "unconverged_studies": unconverged}
+        return dataclasses.replace(fit, tables=tables, run=run)
+
     def __str__(self) -> str:
-        return self.account()
+        numbers = self.summary.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        return f"{self.caption()}\n\n{numbers}"
 
 
-def run_study(
-    model: Model,
-    trials: Trials,
-    scorers: dict[str, Scorer],
-    replications: int,
-    options: Options,
-    truth: Model | Fit | None = None,
-    alter: Alteration | None = None,
-) -> Study:
-    """Replication k depends on the seed and on k, not on the executor or on how many there are."""
-    source = _checked_source(model, trials, truth)
-    n = whole_number("replications", replications, 1)
-    inner = dataclasses.replace(options, executor=None, progress=False)
-    plan = Plan(model, trials, inner, scorers)
-
-    tasks: dict[int, Replication] = {}
-    records: dict[int, Record] = {}
-    seeds = []
-    for k, rng in enumerate(np.random.default_rng(options.seed).spawn(n)):
-        seeds.append(int(rng.integers(2**31)))
-        draw = source.draw(rng)
-        try:
-            outcomes = source.simulate(draw, rng)
-        except InputError as error:
-            records[k] = Record.of_failure(error)
-            continue
-        outcomes = altered(outcomes, trials, alter, rng) if alter else outcomes
-        true = Truth(source.natural(draw), draw if source.is_alike else None)
-        tasks[k] = Replication(plan, seeds[k], outcomes, true)
-
-    with (
-        open_workers(options.executor, processes=True, most=n) as workers,
-        tqdm(total=len(tasks), unit="fit", disable=not options.progress) as bar,
-    ):
-        finished = workers.run(list(tasks.values()), bar.update, Record.has_tables)
-    records = dict(sorted((records | dict(zip(tasks, finished, strict=True))).items()))
-    if not any(record.has_tables() for record in records.values()):
-        raise SamplingError(f"Every replication failed. The first: {records[0].run['problems']}")
-
-    runs = [{"replication": k, "seed": seeds[k], **record.run} for k, record in records.items()]
-    return Study(
-        model=model,
-        trials=trials,
-        seed=options.seed,
-        source=source.description + " (then altered)" * bool(alter),
-        runs=pd.DataFrame(runs),
-        tables={name: _stacked(records, name) for name in scorers},
-        outcomes={k: task.outcomes for k, task in tasks.items()},
-    )
+def fit_all(jobs: Mapping[str, Job], options: Options) -> dict[str, Fit]:
+    """Make the fits in turn, each with its chains side by side."""
+    for job in jobs.values():
+        job.model.bind(job.data())  # which refuses bad input before any sampling
+    fits = {}
+    with open_workers(options.executor) as workers:
+        for name, job in jobs.items():
+            options.tell(f"fitting: {name}")
+            fits[name] = job.fit(options, workers)
+    return fits
 
 
-def _checked_source(model: Any, trials: Trials, truth: Model | Fit | None) -> Source:
+def run_row(fit: Fit) -> dict[str, Any]:
+    """The fit's row in `Study.runs`."""
+    quadrature = fit.run.get("quadrature") or [{"width": 0}]
+    return {
+        "seed": fit.run["seed"],
+        "status": {True: CONVERGED, False: UNCONVERGED, None: UNSAMPLED}[fit.converged],
+        **{name: fit.run.get(name) for name in ("divergences", "max_r_hat", "min_ess_bulk")},
+        "quadrature": bool(quadrature[-1]["width"]),
+        "problems": "; ".join(fit.run.get("problems", [])),
+    }
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+    """One table, whose first column says which of these each row is from."""
+    keys = np.repeat(list(tables), [len(table) for table in tables.values()])
+    table = pd.concat(tables.values(), ignore_index=True).rename(columns={name: f"{name}_data"})
+    return pd.DataFrame({name: keys}).join(table)
+
+
+def check_model(model: object, trials: object) -> None:
     if not isinstance(model, Model):
         raise InputError(
-            f"A study takes a model, such as rtstan.Race(), not a {type(model).__name__}. "
-            "To simulate from a fit, pass its model first and the fit as truth=."
+            f"This study takes a model, such as rtstan.Race(), not a {type(model).__name__}. "
+            "A fit has its model as fit.model; recover takes the fit itself as truth=."
         )
     check_trials(trials)
-    fitted = model.bind(trials)  # which refuses bad formulas and priors before any work
-    source = Source.of(model if truth is None else truth, model, trials)
-    if fitted.models_response and not source.structure.models_response:
-        raise InputError(
-            "The simulating model gives RTs alone, but the fitted one needs responses too. "
-            "Read the trials with no response columns."
-        )
-    return source
 
 
-def _stacked(records: dict[int, Record], name: str) -> pd.DataFrame:
-    own = {k: record.tables[name] for k, record in records.items() if record.has_tables()}
-    table = pd.concat(own.values(), ignore_index=True)
-    numbers = np.repeat(list(own), [len(part) for part in own.values()])
-    table = table.rename(columns={"replication": "replication_data"})
-    return pd.DataFrame({"replication": numbers}).join(table)
+def race_model(fit: Fit) -> StagedModel:
+    """The fit's model, if it is a `Race` or a `CyclicRace`."""
+    if not isinstance(fit, Fit) or not isinstance(fit.model, StagedModel):
+        given = f"one of {type(fit.model).__name__}" if isinstance(fit, Fit) else repr(fit)[:60]
+        raise InputError(f"This study takes a fit of Race or CyclicRace, not {given}.")
+    return fit.model
+
+
+def refit_options(fit: Fit, given: Mapping[str, Any]) -> Options:
+    """The options given, with the fit's seed unless they have another."""
+    seed = fit.run["seed"] if given.get("seed") is None else given["seed"]
+    return Options.of(**{**given, "seed": seed})

@@ -8,7 +8,7 @@ import numpy as np
 
 from rtstan.checks.new_rows import comparable
 from rtstan.errors import InputError
-from rtstan.fit import Fit
+from rtstan.fit import Fit, Specification
 from rtstan.models.base import Model
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
@@ -19,34 +19,51 @@ SHORTEST_RT = 1e-6  # seconds, to which RTs are rounded
 
 
 @dataclass(frozen=True)
+class Truth:
+    """One data set's true parameters. `draw` is None unless the fitted model has its variables."""
+
+    natural: Quantities
+    draw: Draws | None = None
+
+
+@dataclass(frozen=True)
 class Source:
     """A model's prior, or a fit's posterior, that simulates `trials`.
 
-    `is_alike` says whether its variables mean what the fitted model's do, so that they can be
-    compared on their link scales too.
+    If it `has_same_variables` as the fitted model, they are compared on their link scales too.
     """
 
     structure: Structure
     posterior: Draws | None
     trials: Trials
-    is_alike: bool
+    has_same_variables: bool
     description: str
 
     @classmethod
     def of(cls, truth: Model | Fit, model: Model, trials: Trials) -> Self:
+        """The source of data that `model` will be fitted to."""
+        needs_response = model.bind(trials).models_response  # binding also refuses bad formulas
         if isinstance(truth, Fit):
             comparable(truth.trials, trials)
-            is_alike = _formulas(truth.model) == _formulas(model)
-            is_alike &= _same_design(truth.structure, trials)
+            alike = _without_priors(truth.model) == _without_priors(model)
+            alike &= _same_design(truth.structure, trials)
             text = f"the posterior of {'a' if truth.converged else 'an UNCONVERGED'} fit"
-            return cls(truth.structure, truth.draws(), trials, is_alike, text)
-        if not isinstance(truth, Model):
+            source = cls(truth.structure, truth.draws(), trials, alike, text)
+        elif isinstance(truth, Model):
+            alike = _without_priors(truth) == _without_priors(model)
+            text = "the prior" if truth == model else "another model's prior"
+            source = cls(truth.bind(trials), None, trials, alike, text)
+        else:
             raise InputError(
                 "truth is a model, for its prior, or a fit, for its posterior; "
                 f"not a {type(truth).__name__}."
             )
-        text = "the prior" if truth == model else "another model's prior"
-        return cls(truth.bind(trials), None, trials, _formulas(truth) == _formulas(model), text)
+        if needs_response and not source.structure.models_response:
+            raise InputError(
+                "The simulating model gives RTs alone, but the fitted one needs responses too. "
+                "Read the trials with no response columns."
+            )
+        return source
 
     def draw(self, rng: np.random.Generator) -> Draws:
         """One draw, with its leading axis."""
@@ -55,19 +72,11 @@ class Source:
         picked = rng.integers(len(next(iter(self.posterior.values()))), size=1)
         return {name: values[picked] for name, values in self.posterior.items()}
 
-    def natural(self, draw: Draws) -> Quantities:
-        """The draw's true values. A mean or median of the fitted subjects is not true of others."""
-        true = self.structure.natural(draw)
-        if self.trials.subjects == self.structure.trials.subjects:
-            return true
-        values, is_population = true.values.copy(), true.rows["subject"].isna().to_numpy()
-        for rows in true.rows.groupby("parameter").indices.values():
-            population, own = rows[is_population[rows]], values[0, rows[~is_population[rows]]]
-            if len(own) and len(population) == 1:
-                summaries = [own.mean(), np.median(own)]
-                if np.isclose(summaries, values[0, population], 1e-12, 0).any():
-                    values[0, population] = np.nan
-        return Quantities(true.rows, values)
+    def truth(self, draw: Draws) -> Truth:
+        natural = self.structure.natural(draw)
+        if self.trials.subjects != self.structure.trials.subjects:
+            natural = _without_subject_averages(natural)
+        return Truth(natural, draw if self.has_same_variables else None)
 
     def simulate(self, draw: Draws, rng: np.random.Generator) -> Outcomes:
         simulated = self.structure.simulate(draw, self.trials, rng)
@@ -86,9 +95,20 @@ def altered(
     return Outcomes(changed.rt, changed.response)
 
 
-def _formulas(model: object) -> tuple[type, dict[str, object]]:
-    """All that defines a model but its priors."""
-    assert isinstance(model, Model)
+def _without_subject_averages(true: Quantities) -> Quantities:
+    """NaN for each population value that is only the mean or median of the fitted subjects, and so
+    is not true of other subjects."""
+    values, is_population = true.values.copy(), true.rows["subject"].isna().to_numpy()
+    for rows in true.rows.groupby("parameter").indices.values():
+        population, by_subject = rows[is_population[rows]], values[0, rows[~is_population[rows]]]
+        if len(by_subject) and len(population) == 1:
+            averages = [by_subject.mean(), np.median(by_subject)]
+            if np.isclose(averages, values[0, population], 1e-12, 0).any():
+                values[0, population] = np.nan
+    return Quantities(true.rows, values)
+
+
+def _without_priors(model: Specification) -> tuple[type, dict[str, object]]:
     return type(model), model.arguments() | {"priors": None}
 
 

@@ -11,14 +11,16 @@ from matplotlib.text import Text
 
 import rtstan
 from rtstan import plots
+from rtstan.models.two_stage.results import subject_quantiles
+from rtstan.plots.axes import log_breaks
 from rtstan.plots.figure import WARNING, grid_shape, pick_subjects, warned
-from rtstan.plots.panels import log_breaks
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtstan.fit.NotConvergedWarning")
 
 FOR_ANY_MODEL = [
     *("qq", "defective_cdf", "quantile_probability", "delta", "accuracy", "conditional_accuracy"),
     *("omissions", "rt_series", "autocorrelation", "estimates", "prior_posterior"),
+    *("subject_qq", "observed_series"),
 ]
 LEVELS = ["$5 or $\\frac", "<b> größer"]
 CHOICE = {"response": "response", "correct_response": "stimulus"}
@@ -124,3 +126,14 @@ def test_a_log_axis_has_breaks_inside_it(low, ratio):
     breaks = log_breaks((low, low * ratio))
     assert breaks
     assert all(low <= value <= low * ratio for value in breaks)
+
+
+def test_the_papers_figures_show_each_subjects_rts(small_fit):
+    rt = small_fit.trials.table.query("subject == 's2'")["rt"]
+    quantiles = plots.subject_qq(small_fit, "s2").data
+    np.testing.assert_allclose(quantiles["observed"], rt.quantile(quantiles["probability"]))
+    np.testing.assert_allclose(plots.observed_series(small_fit, "s2").data["rt"], rt)
+    in_ms = subject_quantiles(small_fit, [0.5]).set_index("subject").loc["s2"]
+    simulated = small_fit.predict().query("subject == 's2'").groupby("draw")["rt"].median()
+    assert in_ms["observed_ms"] == pytest.approx(1000 * rt.median())
+    assert in_ms["predicted_ms"] == pytest.approx(1000 * simulated.mean())

@@ -10,7 +10,7 @@ from rtstan import InputError
 from rtstan.checks.replicates import Replicates
 from rtstan.engine import sampling
 from rtstan.structure import Outcomes
-from rtstan.studies.validation import scores
+from rtstan.studies.scores import scores
 
 SHORT = {"seed": 1, "chains": 2, "draws": 40, "warmup": 60}
 MODELS = {

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rtstan.checks.distributions import compare_quantiles
+from rtstan.checks.groups import Groups
 from rtstan.checks.posterior import interval
-from rtstan.checks.replicates import row_quantiles
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.race.mixture import LAPSE, SHARES_PRIOR
-from rtstan.models.two_stage.stages import FIRST, QUANTILE_SETS
+from rtstan.models.two_stage.stages import FIRST
 
 PARAMETERS = ("eta_g", "eta_h", "a", "b")
 CURVE_POINTS = 200
@@ -69,22 +70,10 @@ def prior_densities(fit: Fit) -> pd.DataFrame:
 def subject_quantiles(fit: Fit, probabilities: list[float], level: float = LEVEL) -> pd.DataFrame:
     """Each subject's observed RT quantiles, and their predictive mean and interval, in ms."""
     trials = fit.trials
-    simulated = fit.simulate(draws=QUANTILE_SETS).rt
-    parts = []
-    for code, subject in enumerate(trials.subjects):
-        own = trials.subject == code
-        sets = 1000 * row_quantiles(simulated[:, own], probabilities)
-        sets = sets[~np.isnan(sets[:, 0])]
-        if len(sets):
-            lower, upper = interval(sets, level)
-            columns = {
-                "subject": subject,
-                "probability": probabilities,
-                "observed_ms": 1000 * row_quantiles(trials.rt[None, own], probabilities)[0],
-                "predicted_ms": sets.mean(axis=0),
-                "lower_ms": lower,
-                "upper_ms": upper,
-                "level": level,
-            }
-            parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+    groups = Groups.of(trials, "subject")
+    compared, _ = compare_quantiles(fit.replicates(), groups, probabilities, split=False)
+    in_ms = compared.apply(lambda times: times * 1000 / trials.per_second)
+    table = in_ms.table(level, probability=probabilities)
+    table["predicted"] = np.ma.masked_invalid(in_ms.replicated).mean(axis=0).filled(np.nan).ravel()
+    names = {name: f"{name}_ms" for name in ("observed", "predicted", "lower", "upper")}
+    return groups.beside(table.dropna(subset="predicted")).rename(columns=names)
