@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rtstan.checks.groups import By
 from rtstan.checks.posterior import percent
 from rtstan.engine.options import Options
 from rtstan.errors import InputError
@@ -81,6 +82,7 @@ def recover(
     level: float = LEVEL,
     alter: Alteration | None = None,
     measure: Measure | None = None,
+    columns: By = None,
     **options: Any,
 ) -> Recovery:
     """Simulate data sets with the design of `trials`, fit `model` to each, and compare.
@@ -96,6 +98,9 @@ def recover(
         `alter(trials, rng)` changes each simulated data set's outcomes before it is fitted.
     measure
         `measure(fit)` makes a table from each fit, such as a contrast. They are in `measured`.
+    columns
+        Those that `measure` needs besides the declared and modelled ones, which alone are sent to
+        the workers.
     options
         Those of `Model.fit`, such as `seed`. The `executor` runs whole replications.
     """
@@ -107,7 +112,9 @@ def recover(
     if measure is not None:
         scorers["measured"] = partial(_measured, measure)
     settings = Options.of(**options)
-    return Recovery.run(model, trials, scorers, replications, level, settings, truth, alter)
+    return Recovery.run(
+        model, trials, scorers, replications, level, settings, truth, alter, columns
+    )
 
 
 def _measured(measure: Measure, fit: Fit, _: Truth) -> pd.DataFrame:

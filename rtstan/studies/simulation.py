@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from rtstan.checks.groups import By, as_names
 from rtstan.checks.posterior import check_level
 from rtstan.engine.options import Options
 from rtstan.engine.pools import ONE_BLAS_THREAD
@@ -51,6 +52,7 @@ class Simulation(Study):
         options: Options,
         truth: Model | Fit | None,
         alter: Alteration | None,
+        columns: By = None,
     ) -> Self:
         """Replication k depends only on the seed and k: not on the executor, or on the others."""
         check_model(model, trials)
@@ -58,9 +60,10 @@ class Simulation(Study):
         source = Source.of(model if truth is None else truth, model, trials)
         n = whole_number("replications", replications, 1)
         on_worker = dataclasses.replace(options, seed=0, executor=None, progress=False)
-        study_hash = _study_hash(model, trials, on_worker, scorers)
+        sent_trials = trials.with_columns(model.bind(trials).columns, as_names(columns))
+        study_hash = _study_hash(model, sent_trials, on_worker, scorers)
 
-        tasks, records = {}, {}
+        jobs, tasks, records = {}, {}, {}
         for k, rng in enumerate(np.random.default_rng(options.seed).spawn(n)):
             seeded = dataclasses.replace(on_worker, seed=int(rng.integers(2**31)))
             draw = source.draw(rng)
@@ -69,7 +72,8 @@ class Simulation(Study):
             except InputError as error:
                 records[k] = _failure(seeded.seed, error)
                 continue
-            job = Job(model, trials, altered(outcomes, trials, alter, rng) if alter else outcomes)
+            outcomes = altered(outcomes, trials, alter, rng) if alter else outcomes
+            jobs[k], job = Job(model, trials, outcomes), Job(model, sent_trials, outcomes)
             tasks[k] = Replication(job, seeded, source.truth(draw), scorers, study_hash)
 
         with (
@@ -97,7 +101,7 @@ class Simulation(Study):
                 name: stacked({k: tables[name] for k, tables in scored.items()}, "replication")
                 for name in scorers
             },
-            jobs={k: task.job for k, task in tasks.items()},
+            jobs=jobs,
         )
 
     def account(self) -> str:
