@@ -6,9 +6,8 @@ Each name is imported on first use, so that the command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rtstan.lazy import submodules
-
 from rtstan.families import MODEL_NAMES as _FAMILIES
+from rtstan.lazy import submodules
 
 if TYPE_CHECKING:
     from rtstan.checks.comparison import ComparisonWarning, compare

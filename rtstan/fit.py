@@ -39,7 +39,9 @@ class NotConvergedWarning(UserWarning):
 class Specification(Protocol):
     """The part of a model that a fit uses."""
 
-    def bind(self, trials: Trials, settings: Settings | None = None, **learned: Any) -> Structure: ...
+    def bind(
+        self, trials: Trials, settings: Settings | None = None, **learned: Any
+    ) -> Structure: ...
 
     def arguments(self) -> dict[str, Any]: ...
 

@@ -17,7 +17,7 @@ from rtstan.trials import Trials
 
 # The posterior's variables by name, with one leading axis over draws in place of chain and draw.
 Draws = dict[str, Floats]
-# What the defaults came to when a model was fitted, as JSON, so that later ones cannot alter the fit.
+# What the defaults came to in one fit, as JSON, so that later defaults cannot alter that fit.
 Settings = dict[str, Any]
 
 
@@ -124,7 +124,7 @@ class Structure(ABC):
 def chosen_priors(
     defaults: dict[str, Prior], given: Mapping[str, Prior | str], settings: Settings | None
 ) -> dict[str, Prior]:
-    """The priors that a fit used, if these are its settings; or else the defaults and those given."""
+    """The priors in a fit's settings, if there are any; or else the defaults and those given."""
     if settings:
         return {name: parse_prior(text) for name, text in settings["priors"].items()}
     return resolve_priors(defaults, given)

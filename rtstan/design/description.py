@@ -8,7 +8,9 @@ from rtstan.design.predictor import LinearPredictor, Varying
 from rtstan.trials import Trials
 
 
-def completed_formula(parameter: LinearPredictor, n_subjects: int, second: SecondFactor | None) -> str:
+def completed_formula(
+    parameter: LinearPredictor, n_subjects: int, second: SecondFactor | None
+) -> str:
     """The formula with every interaction and group term written out."""
     pieces = [write_terms(parameter.terms)]
     if n_subjects > 1:
@@ -29,7 +31,9 @@ def formulas_by_link(
     return by_link
 
 
-def describe(parameters: Sequence[LinearPredictor], trials: Trials, second: SecondFactor | None) -> str:
+def describe(
+    parameters: Sequence[LinearPredictor], trials: Trials, second: SecondFactor | None
+) -> str:
     n_subjects = len(trials.subjects)
     used = {name for parameter in parameters for name in parameter.variables}
     by_link = formulas_by_link(parameters, n_subjects, second)

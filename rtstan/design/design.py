@@ -25,8 +25,8 @@ from rtstan.design.grouping import (
     find_grouping,
     running_codes,
 )
-from rtstan.design.predictor import LinearPredictor
 from rtstan.design.patterns import find_patterns
+from rtstan.design.predictor import LinearPredictor
 from rtstan.design.priors import Prior
 from rtstan.errors import InputError, suggest
 from rtstan.families.base import Parameter
@@ -129,7 +129,7 @@ class Design:
         trials: Trials,
         coding: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The design of some formulas for a table's parameters; with a saved fit's `coding`, if any."""
+        """The design of formulas for a table's parameters, with a saved fit's `coding` if given."""
         known, parsed = {parameter.name: parameter for parameter in table}, {}
         for name, source in formulas.items():
             _check_parameter(name, known)
@@ -235,7 +235,9 @@ class Design:
         is_seen = (codes == known) & (grouping.owners[known] == subject)
         return np.where(is_seen, self._slots[known], self._n_slots + codes)
 
-    def _cells(self, parameter: LinearPredictor, trials: Trials, subject: Ints, level: Ints) -> Cells:
+    def _cells(
+        self, parameter: LinearPredictor, trials: Trials, subject: Ints, level: Ints
+    ) -> Cells:
         patterns = parameter.patterns
         if trials is not self._trials:
             patterns = find_patterns(parameter.variables, trials)
@@ -258,7 +260,7 @@ class Design:
         return Cells(matrix, subject, np.maximum(level - self._n_slots, 0), item_matrix, index)
 
     def _spread(self, parameter: LinearPredictor, values: Floats, slot: Ints) -> Floats:
-        """Design rows from `LinearPredictor.matrix`, with a nested factor's columns in their slot."""
+        """Design rows from a predictor's `matrix`, with a nested factor's columns in their slot."""
         shared, second = np.hsplit(values, [len(parameter.shared)])
         copies = [np.where(slot[:, None] == s, second, 0.0) for s in range(self._n_slots)]
         return np.ascontiguousarray(np.hstack([shared, *copies]))
@@ -287,7 +289,9 @@ def _parse(source: str, trials: Trials) -> Formula:
     return Formula(formula.terms, tuple(groups))
 
 
-def _check_size(parameters: dict[str, LinearPredictor], own: list[Effect], second: list[Effect]) -> None:
+def _check_size(
+    parameters: dict[str, LinearPredictor], own: list[Effect], second: list[Effect]
+) -> None:
     if (count := sum(len(p.population) for p in parameters.values())) > limits.MAX_COEFFICIENTS:
         raise InputError(
             f"The formulas have {count} coefficients, above the limit of "

@@ -210,10 +210,14 @@ def _fit_population(
     total = F - R @ slope
     covariance = R @ conditional @ R.T + total @ beta_covariance @ total.mT
     covariance += 1e-6 * np.eye(len(F)) * covariance
-    return Pilot(hierarchy, of_u, coupling, used, beta, beta_covariance, u, u_covariance, covariance)
+    return Pilot(
+        hierarchy, of_u, coupling, used, beta, beta_covariance, u, u_covariance, covariance
+    )
 
 
-def _line_search(likelihood: Likelihood, pilot: Pilot, theta: Floats, longest_step: Floats) -> Floats:
+def _line_search(
+    likelihood: Likelihood, pilot: Pilot, theta: Floats, longest_step: Floats
+) -> Floats:
     """The best point for each subject on the way from `theta` to the pilot's estimate."""
     F, R = pilot.hierarchy.from_population, pilot.hierarchy.from_subject
     step = pilot.theta - theta

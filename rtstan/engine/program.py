@@ -73,7 +73,7 @@ class Program:
         }
 
     def generate(self, point: Variables) -> tuple[Variables, Floats]:
-        """The generated quantities at one point: their values, and a row for each vector printed."""
+        """The generated quantities at one point, and a row for each vector printed."""
         points = self._write_points({name: values[None] for name, values in point.items()})
         names, (values,) = self._run(["generate_quantities", f"fitted_params={points}"], 1)
         with (self._folder / CONSOLE).open("rb") as lines:  # which end in CRLF on Windows

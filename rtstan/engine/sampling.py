@@ -169,7 +169,7 @@ def _flat(variables: Variables) -> Floats:
 def _metric(target: Target, chains: list[Chain], first: list[Chain]) -> Floats:
     """The geometric mean of each parameter's variance and the inverse of its gradient's.
 
-    The two agree for a Gaussian. Where the posterior has a steep side the second is smaller, and heeding
+    The two agree for a Gaussian. Beside a steep side the second is smaller, and heeding
     it allows a longer step in every other direction. It also slows that parameter, so it is heeded
     less for the population's, the fewer they are among all: they then cost the step little.
     """

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rtstan.families.base import Family
 
-# Each family's NAME, which is also its `--model`, and the name of its class. The first is the default.
+# Each family's NAME, which is also its `--model`, and its class's name. The first is the default.
 MODEL_NAMES = {
     "race": "Race",
     "lognormal": "LogNormalRace",

@@ -18,7 +18,9 @@ def upgrade(contents: Contents) -> Contents:
     coding = release.coding(Design.build(table, formulas, trials))
     mixture, mixture_priors = release.mixture(arguments["contaminants"], contents)
     priors = _priors(Design.build(table, formulas, trials, coding)) | mixture_priors
-    return release.with_settings(contents, priors, formulas=formulas, coding=coding, mixture=mixture)
+    return release.with_settings(
+        contents, priors, formulas=formulas, coding=coding, mixture=mixture
+    )
 
 
 def _priors(design: Design) -> dict[str, Prior]:

@@ -38,7 +38,9 @@ def mixture(kind: str | None, contents: Contents) -> tuple[dict[str, Any], dict[
         priors["shares"] = Dirichlet(*concentration, *[0.5] * omissions)
     if slow == "learned":  # with no first stage, both priors are among the arguments
         for name in ("log a", "log b"):
-            priors[name] = Normal(*contents.attributes["learned"].get(name.replace(" ", "_"), (0, 1)))
+            priors[name] = Normal(
+                *contents.attributes["learned"].get(name.replace(" ", "_"), (0, 1))
+            )
     settings = {"fast": fast, "slow": slow, "slow_lognormal": (0.0, 1.5), "omissions": omissions}
     return settings, priors
 

@@ -82,7 +82,7 @@ def _regressors(structure: Any, trials: Trials) -> Floats:
         rates = design.rate_rows(trials.trial, design.level(trials))[0]
         return np.hstack([rates, design.basis(trials.trial)])
     blocks = []
-    for cells in structure.parameters.design.cells(trials).values():
+    for cells in structure.design.cells(trials).values():
         index = cells.index
         if trials.correct_response is not None and index.shape[1] > 1:
             index = np.take_along_axis(index, trials.correct_response[:, None], axis=1)

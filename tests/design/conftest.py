@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from rtstan.design import Design
+from rtstan.families import get_family
 from rtstan.trials import Trials
 
 
@@ -74,6 +75,6 @@ def build():
     def build(rate="1", threshold="1", nondecision="1", table=None, kind="choice"):
         trials = _trials(_table() if table is None else table, kind)
         formulas = {"rate": rate, "threshold": threshold, "nondecision": nondecision}
-        return Design.build(formulas, trials), trials
+        return Design.build(get_family("race").parameters, formulas, trials), trials
 
     return build

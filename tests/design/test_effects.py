@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rtstan.design import Design
 from rtstan.errors import InputError
+from rtstan.families import get_family
 from rtstan.trials import read_trials
 
 
@@ -178,8 +179,8 @@ def test_with_the_readers_trials(table):
         table, subject=["group", "id"], rt="rt", response="resp", correct_response="ink"
     )
     formulas = {"rate": "match * ink + (1 | id:group)", "threshold": "group", "nondecision": "1"}
-    design = Design.build(formulas, trials)
+    design = Design.build(get_family("race").parameters, formulas, trials)
     assert design.second is None
     assert list(design.effects["name"]) == [f"{name}: Intercept" for name in formulas]
     with pytest.raises(InputError, match="outcome"):
-        Design.build(formulas | {"threshold": "resp"}, trials)
+        Design.build(get_family("race").parameters, formulas | {"threshold": "resp"}, trials)

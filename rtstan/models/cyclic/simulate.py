@@ -4,9 +4,9 @@ import numpy as np
 
 from rtstan.design.grouping import running_codes
 from rtstan.errors import InputError
+from rtstan.families.race import finishing_times
 from rtstan.models.cyclic.design import check_experiment
 from rtstan.models.cyclic.parameters import CyclicParameters
-from rtstan.families.race import finishing_times
 from rtstan.structure import Draws, Outcomes
 from rtstan.trials import Trials
 

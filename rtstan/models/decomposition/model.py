@@ -93,7 +93,9 @@ class Decomposition(Model):
     def fit_type(self) -> type[Fit]:
         return ExactFit if self.method == "exact" else PointFit
 
-    def bind(self, trials: Trials, settings: Any = None, **learned: Any) -> ExactStructure | VariationalStructure:
+    def bind(
+        self, trials: Trials, settings: Any = None, **learned: Any
+    ) -> ExactStructure | VariationalStructure:
         return self._exact(trials) if self.method == "exact" else self._variational(trials)
 
     def arguments(self) -> dict[str, Any]:

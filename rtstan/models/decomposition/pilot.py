@@ -15,8 +15,8 @@ from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.likelihood import PROGRAM, Likelihood
 from rtstan.models.decomposition.parameters import Parameters
 from rtstan.models.decomposition.rows import Bins
-from rtstan.models.shared.groups import approximate_groups
 from rtstan.models.shared.driver import WIDTHS
+from rtstan.models.shared.groups import approximate_groups
 
 ACCEPTANCE = 0.9  # at 0.8, a stray divergence often costs a restart
 

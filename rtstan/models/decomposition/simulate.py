@@ -4,9 +4,9 @@ import numpy as np
 
 from rtstan.arrays import Floats, Ints
 from rtstan.errors import InputError
+from rtstan.families.race import finishing_times
 from rtstan.models.decomposition.coordinates import completed
 from rtstan.models.decomposition.windows import Windows
-from rtstan.families.race import finishing_times
 from rtstan.structure import Draws, Outcomes
 from rtstan.trials import Trials
 

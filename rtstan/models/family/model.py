@@ -73,7 +73,9 @@ class FamilyModel(StagedModel):
     ) -> FamilyStructure:
         needed, found = self.family.n_responses, len(trials.accumulators)
         if needed not in (None, found):
-            able = [MODEL_NAMES[n] for n in MODEL_NAMES if get_family(n).n_responses in (None, found)]
+            able = [
+                MODEL_NAMES[n] for n in MODEL_NAMES if get_family(n).n_responses in (None, found)
+            ]
             raise InputError(
                 f"{type(self).__name__} needs {needed} responses, and these data have {found}. "
                 f"Use {' or '.join(able)}."
@@ -82,7 +84,9 @@ class FamilyModel(StagedModel):
             mixture = self.contaminants.mixture(**learned)
         else:
             mixture = ONE_STAGE[self.contaminants]
-        given = {parameter.name: getattr(self, parameter.name) for parameter in self.family.parameters}
+        given = {
+            parameter.name: getattr(self, parameter.name) for parameter in self.family.parameters
+        }
         return FamilyStructure(
             self.family, self.program, given, mixture, self.priors, trials, settings
         )

@@ -116,9 +116,9 @@ class FamilyStructure(HierarchicalStructure):
         if early > (n / 2 if explained else 0):
             advice = "Give a shorter time" if explained else "Give a shorter time, add contaminants"
             raise InputError(
-                f"{NONDECISION.name} is fixed at {seconds * trials.per_second:g} {trials.unit}, and "
-                f"{early:,} of the {n:,} RTs are no longer than that, which the model cannot give. "
-                f"{advice}, or estimate it."
+                f"{NONDECISION.name} is fixed at {seconds * trials.per_second:g} {trials.unit}, "
+                f"and {early:,} of the {n:,} RTs are no longer than that, which the model cannot "
+                f"give. {advice}, or estimate it."
             )
 
 

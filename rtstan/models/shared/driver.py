@@ -33,7 +33,9 @@ def sample_checked(
     fail at the pilot's `rough` draws are not tried; with no such draws, none is.
     """
     exact, record = likelihood_at(0), []
-    for width, likelihood in _candidates(likelihood_at, exact, rough if options.quadrature else None):
+    for width, likelihood in _candidates(
+        likelihood_at, exact, rough if options.quadrature else None
+    ):
         result = sample(target_for(likelihood), options, workers, rng)
         draws = thin(result.posterior, CHECKED_DRAWS)
         evaluated = exact.evaluate(draws)

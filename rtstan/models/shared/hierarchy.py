@@ -29,7 +29,11 @@ class Hierarchy:
 
         by_subject = design.effects[design.effects["slot"] < 0]
         self.subjects = Group(
-            "subject", list(by_subject["name"]), by_subject["sd"].to_numpy(), design.n_correlated, priors
+            "subject",
+            list(by_subject["name"]),
+            by_subject["sd"].to_numpy(),
+            design.n_correlated,
+            priors,
         )
         self.second = Group("", [], np.zeros(0, dtype=np.int64), 0, priors)
         self.sessions = 0
@@ -112,7 +116,9 @@ class Hierarchy:
             rng.standard_normal((n, n_subjects, factor.shape[1])) @ factor
             for factor in [by_subject, *[second] * self.sessions]
         ]
-        theta = self.theta(population["beta"], np.dstack([*u, np.zeros((n, n_subjects, self.n_free))]))
+        theta = self.theta(
+            population["beta"], np.dstack([*u, np.zeros((n, n_subjects, self.n_free))])
+        )
         return theta, rng.standard_normal((n, n_items, len(self.second))) @ second
 
     def _precision(self, moments: Floats | None) -> Floats:

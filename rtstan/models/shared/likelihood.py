@@ -14,7 +14,7 @@ from rtstan.structure import Draws
 
 
 class Likelihood:
-    """`data` is what the program needs beside the rows' own, and `draw_data` lays draws out for it."""
+    """`data` is what the program needs beside the rows, and `draw_data` lays out draws for it."""
 
     def __init__(
         self, program: str, rows: Rows, data: Data, draw_data: Callable[[Draws], Data]

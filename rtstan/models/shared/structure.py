@@ -76,7 +76,9 @@ class HierarchicalStructure(Structure):
         self.fixed = {name: x for name, x in formulas.items() if not isinstance(x, str)}
         self.units = {p.name: trials.unit if p.unit == TIME else p.unit for p in parameters}
         self.fixed_in_seconds = {
-            p.name: in_seconds(p, self.fixed[p.name], trials) for p in parameters if p.name not in free
+            p.name: in_seconds(p, self.fixed[p.name], trials)
+            for p in parameters
+            if p.name not in free
         }
         coding = settings["coding"] if settings else None
         self.design = Design.build(parameters, free, trials, coding)

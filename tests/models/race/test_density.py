@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rtstan.models.race.likelihood import RaceLikelihood
+from rtstan.models.race.model import RaceStructure
 from scipy import integrate, special, stats
 
 from rtstan import Normal, Race
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import open_program
-from rtstan.models.race.likelihood import RaceLikelihood
 from rtstan.models.shared.mixture import MIXTURES, Mixture
-from rtstan.models.race.model import RaceStructure
 
 RATES = np.array([3.0, 1.4, 0.6])
 THRESHOLDS = np.array([1.1, 0.8, 0.9])

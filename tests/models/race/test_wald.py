@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from rtstan.models.race.likelihood import RaceLikelihood
 
 from rtstan import Race
 from rtstan.engine.compiler import memory_patterns
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import open_program
-from rtstan.models.race.likelihood import RaceLikelihood
 
 
 @pytest.fixture(params=["all rows", "rows in the fast form's range"])
