@@ -128,7 +128,7 @@ class LinearPredictor:
         of_accumulator = [name for name in self.variables if is_of_accumulator(name)]
         if not self.parameter.per_accumulator and of_accumulator:
             raise InputError(
-                f"A trial has one {self.name}, which its accumulators share, so it cannot "
+                f"A trial has one value of {self.name}, which its accumulators share, so it cannot "
                 f"depend on {of_accumulator[0]}."
             )
 

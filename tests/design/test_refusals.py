@@ -76,7 +76,7 @@ def test_refusals(build, awkward, source, message):
 
 @pytest.mark.parametrize("source", ["match", "accumulator", "matches(word)", "1 + (match | item)"])
 def test_nondecision_is_shared_by_accumulators(build, source):
-    with pytest.raises(InputError, match="one nondecision time"):
+    with pytest.raises(InputError, match="one value of nondecision"):
         build(nondecision=source)
 
 

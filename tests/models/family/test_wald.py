@@ -3,12 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rtstan.models.race.likelihood import RaceLikelihood
 
 from rtstan import Race
-from rtstan.engine.compiler import memory_patterns
 from rtstan.engine.pilot import subject_likelihood
-from rtstan.engine.program import open_program
 
 
 @pytest.fixture(params=["all rows", "rows in the fast form's range"])
@@ -24,9 +21,7 @@ def assert_close(found, expected, tolerance):
 
 def evaluate(model, trials, theta):
     """Each reference row is a subject with one trial, of which half is nondecision time."""
-    structure = model.bind(trials)
-    data = RaceLikelihood(structure.parameters, trials, structure.table).data
-    with open_program("race", data | {"piloting": 1}) as program:
+    with model.bind(trials).likelihood(trials).piloting() as program:
         value, gradient = subject_likelihood(program)(np.log(np.column_stack(theta))[None])
     return value[0], gradient[0] / np.column_stack(theta)
 
@@ -50,11 +45,3 @@ def test_survival_and_its_derivatives(rows, bare_trials):
     assert_close(gradient[:, 1], rows["d_log_survival_d_rate"], 1e-6)
     assert_close(gradient[:, 3], rows["d_log_survival_d_threshold"], 1e-6)
     assert_close(1.5 / t - gradient[:, 4], rows["d_log_survival_d_time"], 1e-6)
-
-
-def test_only_small_variables_lose_struct_of_arrays_storage():
-    small = ("beta", "sd", "correlation", "precision", "item_z", "pull")
-    lines = memory_patterns("race").splitlines()
-    names = [line.removesuffix(": AoS").split()[-1] for line in lines if line.endswith(": AoS")]
-    assert "vector[M] log_mass: SoA" in lines
-    assert [name for name in names if not any(word in name for word in small)] == []

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from rtstan.models.race import posterior
+from rtstan.models.shared import driver
 from scipy import special, stats
 
 import rtstan
@@ -36,7 +36,7 @@ def case(request, small_trials, monkeypatch):
     def capture(target, *_):
         raise Captured(target)
 
-    monkeypatch.setattr(posterior, "sample", capture)
+    monkeypatch.setattr(driver, "sample", capture)
     with pytest.raises(Captured) as caught:
         model.fit(trials, seed=1, quadrature=False)
     return request.param, table, caught.value.args[0]
@@ -53,7 +53,7 @@ def natural(program, target, x):
     found = program.sample(
         inits=unpack(target, x), fixed_param=True, adapt_engaged=False, iter_sampling=1, sig_figs=17
     ).stan_variables()
-    odds = found["share_odds"][0]
+    odds = np.logaddexp(0, found["u"][0, :, -2:]) ** 2 / target.data["share_trials"][:, None]
     return [
         found["beta"][0],
         found["sd"][0],
@@ -100,7 +100,7 @@ def test_sampled_density_is_the_stated_one_and_its_gradient_is_right(case):
     centre = np.concatenate([values.ravel() for values in target.centre.values()])
     steps = 1e-6 * np.eye(len(centre))
     gaps = []
-    with open_program("race", target.data) as program:
+    with open_program("race", target.data | target.whitening) as program:
         for x in centre + np.random.default_rng(0).normal(0, 0.6, (2, len(centre))):
             points = np.vstack([x, x + steps])
             value, gradient = program.gradients(unpack(target, points))
