@@ -1,4 +1,4 @@
-"""Validate `Race` against an independent fit, known truth and real data. The docs quote the output.
+"""Validate the races against an independent fit, known truth and real data, as the docs quote.
 
     python benchmarks/validate_race.py [STEP ...]
 
@@ -15,10 +15,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from datasets import RACES, SIMULATED, command_line, public, race, read
+from scipy import stats
 from validating import check, run_steps
 
 import rtstan
-from rtstan import Fit, HalfNormal, Normal, Race
+from rtstan import Fit, HalfNormal, LogNormalRace, Normal, Race
 
 # EMC2 3.5.0 on the same trials, with unrounded RTs: each population value's mean and sd.
 INDEPENDENT = {
@@ -46,14 +47,15 @@ def independent_fit() -> None:
 
 
 def against_truth(fit: Fit) -> pd.DataFrame:
-    """Each subject's estimates, with the `truth` that the file's true_ columns hold."""
+    """Each subject's estimates, with the `truth` that the data's true_ columns hold."""
     table = fit.trials.table
+    by_match, by_emphasis = (parameter.name for parameter in fit.model.family.decision_parameters)
     truth = pd.concat(
         table[["subject"]].assign(parameter=parameter, truth=table[f"true_{column}"], **given)
         for column, parameter, given in [
-            ("rate_correct", "rate", {"match": True}),
-            ("rate_error", "rate", {"match": False}),
-            ("threshold", "threshold", {"emphasis": table["emphasis"]}),
+            (f"{by_match}_correct", by_match, {"match": True}),
+            (f"{by_match}_error", by_match, {"match": False}),
+            (by_emphasis, by_emphasis, {"emphasis": table["emphasis"]}),
             ("nondecision", "nondecision", {}),
         ]
     )
@@ -147,6 +149,43 @@ def designs() -> None:
             )
 
 
+def simulated_lognormal(seed: int) -> pd.DataFrame:
+    """40 subjects by 400 trials, simulated with SciPy and none of rtstan's code."""
+    rng = np.random.default_rng(seed)
+    subject, speed = np.repeat(np.arange(40), 400), np.tile([False, True], 8000)
+    # The meanlogs of the right and the wrong accumulator, log sdlog, its effect, log nondecision.
+    means, sds = [-1.1, -0.3, np.log(0.5), 0.1, np.log(0.22)], [0.2, 0.25, 0.15, 0.05, 0.15]
+    right, wrong, log_sd, effect, log_shift = rng.normal(means, sds, (40, 5))[subject].T
+    sdlog = np.exp(log_sd + np.where(speed, effect, -effect))
+    times = [stats.lognorm.rvs(sdlog, scale=np.exp(m), random_state=rng) for m in (right, wrong)]
+    stimulus = rng.integers(2, size=len(subject))
+    return pd.DataFrame(
+        {
+            "subject": [f"p{j + 1}" for j in subject],
+            "emphasis": np.where(speed, "speed", "accuracy"),
+            "stimulus": stimulus,
+            "response": stimulus ^ (times[1] < times[0]),
+            "rt": np.minimum(*times) + np.exp(log_shift),
+            "true_meanlog_correct": right,
+            "true_meanlog_error": wrong,
+            "true_sdlog": sdlog,
+            "true_nondecision": np.exp(log_shift),
+        }
+    )
+
+
+def lognormal() -> None:
+    for seed in (1, 2, 3):
+        trials = rtstan.read_trials(simulated_lognormal(seed), **SIMULATED)
+        fit = LogNormalRace(sdlog="emphasis").fit(trials, seed=seed)
+        check_recovery(f"simulated, seed {seed}", fit, (0.82, 0.97), 0.08)
+    trials = read("forstmann2008.csv")
+    for seed in (1, 2, 3):
+        fit = LogNormalRace(meanlog="match * condition").fit(trials, seed=seed)
+        steps = " + ".join(attempt["action"] for attempt in fit.run["attempts"])
+        check(f"Forstmann, seed {seed} ({steps}): converged", bool(fit.converged), 1, 1)
+
+
 def by_command(name: str, seed: int, **formulas: str) -> Fit:
     reading, model = RACES[name]
     with tempfile.TemporaryDirectory() as folder:
@@ -188,4 +227,5 @@ def items() -> None:
 
 
 if __name__ == "__main__":
-    run_steps([independent_fit, known_truth, deadline, designs, untrimmed, as_really_run, items])
+    simulated = [known_truth, deadline, designs, lognormal]
+    run_steps([independent_fit, *simulated, untrimmed, as_really_run, items])

@@ -92,7 +92,7 @@ def test_learned_lapses_have_their_density_and_their_probability(model, bare_tri
         [undecided, fast.sf(1.5), slow.sf(1.5), 1],
     ] * np.array([0.7, 0.1, 0.15, 0.05])
     total = parts.sum(axis=1, keepdims=True)
-    assert structure.log_likelihood(draws, trials).T == pytest.approx(np.log(total), abs=1e-6)
+    assert pytest.approx(np.log(total), abs=1e-6) == structure.log_likelihood(draws, trials).T
     likelihood = structure.likelihood(trials)
     probability = likelihood.contaminant_table(likelihood.evaluate(draws)).to_numpy()
     assert probability == pytest.approx(parts[:, 1:3] / total, abs=1e-9)

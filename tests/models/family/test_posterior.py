@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from rtstan.models.shared import driver
 from scipy import special, stats
 
 import rtstan
 from rtstan.engine.program import open_program
+from rtstan.models.shared import driver
 
 SECOND = {
     "none": "",
