@@ -106,7 +106,8 @@ def summarise(
 def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40) -> str:
     """The population's estimates as text, and which quantities are mostly prior."""
     population = estimates[estimates["subject"].isna()].drop(columns=["subject", "level"])
-    fixed = population.pop("fixed") if "fixed" in population else np.zeros(len(population), bool)
+    has_fixed = estimates.columns[-1] == "fixed"  # a predictor of that name would come earlier
+    fixed = population.pop("fixed") if has_fixed else np.zeros(len(population), bool)
     values = [f"{x.parameter} = {x.mean:g} {x.unit}" for x in population[fixed].itertuples()]
     population = population[~fixed]
     table = (

@@ -46,7 +46,10 @@ def mixture(kind: str | None, contents: Contents) -> tuple[dict[str, Any], dict[
 
 
 def coding(design: Design) -> dict[str, Any]:
-    """The design's coding with sum contrasts, and with halves for `match` and `matches()`."""
+    """The design's coding with sum contrasts, and with halves for `match` and `matches()`.
+
+    Its centres and knots are the release's too: means and quantiles over the trials.
+    """
     found = design.coding()
     for atoms in found.values():
         for name, learned in atoms.items():

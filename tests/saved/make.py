@@ -6,6 +6,7 @@ give the same numbers. No file that exists is written again.
 
 import json
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,9 @@ def results(fit):
     predictors = estimates.loc[:, "parameter":"mean"].columns[1:-1]
     for parameter, rows in estimates[estimates["subject"].isna()].groupby("parameter"):
         for name in (name for name in predictors if 1 < rows[name].nunique() < 4):
-            contrast = fit.contrast(parameter, name, average=True)
-            found["contrasts"][f"{parameter} by {name}"] = _numbers(contrast[NUMBERS])
+            with suppress(rtstan.InputError):  # where the levels never meet
+                contrast = fit.contrast(parameter, name, average=True)
+                found["contrasts"][f"{parameter} by {name}"] = _numbers(contrast[NUMBERS])
     loo = fit.loo()
     return found | {"loo": _numbers([loo.elpd, loo.se, loo.p_loo])}
 
