@@ -1,4 +1,4 @@
-"""Fit each of the three models to a little simulated data: python examples/each_model.py"""
+"""Fit each model to a little simulated data: python examples/each_model.py"""
 
 import sys
 
@@ -12,6 +12,12 @@ def race():
     """Rates by difficulty, and thresholds by the emphasis on speed or accuracy."""
     trials = rtstan.read_trials(DATA / "simulated_demo.csv", correct_response="stimulus", **CHOICES)
     return rtstan.Race(rate="match * difficulty", threshold="emphasis").fit(trials, seed=1)
+
+
+def lognormal_race():
+    """The same data, with log-normal finishing times."""
+    trials = rtstan.read_trials(DATA / "simulated_demo.csv", correct_response="stimulus", **CHOICES)
+    return rtstan.LogNormalRace(meanlog="match * difficulty + emphasis").fit(trials, seed=1)
 
 
 def cyclic_race():
@@ -40,7 +46,7 @@ def decomposition():
 
 if __name__ == "__main__":
     converged = []
-    for example in race, cyclic_race, decomposition:
+    for example in race, lognormal_race, cyclic_race, decomposition:
         fit = example()
         print(f"== {example.__name__}, on simulated data\n{fit}\n", flush=True)
         converged.append(fit.converged)

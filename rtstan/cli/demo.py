@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = [f'--{k.replace("_", "-")} "{v}"' for k, v in (COLUMNS | FORMULAS).items()]
     announce(f'the data are simulated. This runs:\n  rtstan fit "{DATA}" {" ".join(options)}')
     trials = rtstan.read_trials(DATA, **COLUMNS)  # type: ignore[arg-type]
-    return fitting.run(rtstan.Race(**FORMULAS), arguments, trials)  # type: ignore[arg-type]
+    return fitting.run(rtstan.Race(**FORMULAS), arguments, trials)
 
 
 def _holds_a_demo(folder: Path) -> bool:

@@ -78,19 +78,21 @@ class Design:
         self._grouping = grouping
         self._trials = trials
 
-        own = group_effects("subject", {name: p.by_subject for name, p in parameters.items()})
+        by_subject = group_effects(
+            "subject", {name: p.by_subject for name, p in parameters.items()}
+        )
         self._second_effects = group_effects(
             grouping.name if grouping else "", {name: p.by_second for name, p in parameters.items()}
         )
-        _check_size(parameters, own, self._second_effects)
+        _check_size(parameters, by_subject, self._second_effects)
         scales = {}
         for name, parameter in parameters.items():
             with _blaming(name, formulas[name]):
                 scales[name] = parameter.checked_scales()
         self.coefficients = _coefficient_table(parameters, scales)
-        self.sds = sd_table(own + self._second_effects, scales)
-        self.n_correlated = sum(effect.correlated for effect in own)
-        self._slots = self._nested_slots(len(own))
+        self.sds = sd_table(by_subject + self._second_effects, scales)
+        self.n_correlated = sum(effect.correlated for effect in by_subject)
+        self._slots = self._nested_slots(len(by_subject))
         self._n_slots = 0 if self._slots is None else int(self._slots.max()) + 1
         self.second = self._second_factor(grouping) if grouping else None
 
@@ -113,8 +115,10 @@ class Design:
         used = [self._place(name, c) for name, p in parameters.items() for c in p.population]
         self.population: Floats = np.eye(self.n_columns)[:, used]
 
-        effects = own + self._second_effects * self._n_slots
-        slots = [-1] * len(own) + [s for s in range(self._n_slots) for _ in self._second_effects]
+        effects = by_subject + self._second_effects * self._n_slots
+        slots = [-1] * len(by_subject) + [
+            s for s in range(self._n_slots) for _ in self._second_effects
+        ]
         self.effects = effect_table(effects, self.sds, slots)
         self.subject: Floats = np.zeros((self.n_columns, len(effects)))
         for k, (effect, slot) in enumerate(zip(effects, slots, strict=True)):
@@ -165,10 +169,10 @@ class Design:
     def rows(self, parameter: str, frame: pd.DataFrame) -> Floats:
         """Design rows for a table of a parameter's `predictors`, with no session or item effect."""
         _check_parameter(parameter, self._parameters)
-        own = self._parameters[parameter]
-        if absent := [name for name in own.variables if name not in frame]:
+        predictor = self._parameters[parameter]
+        if absent := [name for name in predictor.variables if name not in frame]:
             raise InputError(f"{parameter} depends on {', '.join(absent)}: give a value for each.")
-        return self._spread(own, own.matrix(frame), np.full(len(frame), -1))
+        return self._spread(predictor, predictor.matrix(frame), np.full(len(frame), -1))
 
     def default_priors(self) -> dict[str, Prior]:
         """A prior for every coefficient, sd and correlation matrix, by name."""
@@ -193,13 +197,13 @@ class Design:
         """The completed formulas, how each predictor was taken, and what varies over what."""
         return describe(list(self._parameters.values()), self._trials, self.second)
 
-    def _nested_slots(self, n_own: int) -> Ints | None:
+    def _nested_slots(self, n_by_subject: int) -> Ints | None:
         """Each level's slot, if the second factor is nested and small enough to be held so."""
         if self._grouping is None or self._grouping.owners is None:
             return None
         slots = assign_slots(self._grouping.owners)
         n_slots = slots.max() + 1
-        n_effects = n_own + n_slots * len(self._second_effects)
+        n_effects = n_by_subject + n_slots * len(self._second_effects)
         return slots if n_slots <= limits.MAX_SLOTS and n_effects <= limits.MAX_EFFECTS else None
 
     def _second_factor(self, grouping: Grouping) -> SecondFactor:
@@ -217,11 +221,11 @@ class Design:
 
     def _place(self, parameter: str, column: Column, slot: int = -1) -> int:
         """Where a column is in theta: among the shared ones, or in a nested factor's slot."""
-        own, start = self._parameters[parameter], self.columns[parameter].start
+        predictor, start = self._parameters[parameter], self.columns[parameter].start
         if slot < 0:
-            return start + own.shared.index(column)
-        nested = own.by_second.columns
-        return start + len(own.shared) + slot * len(nested) + nested.index(column)
+            return start + predictor.shared.index(column)
+        nested = predictor.by_second.columns
+        return start + len(predictor.shared) + slot * len(nested) + nested.index(column)
 
     def _levels(self, trials: Trials, subject: Ints) -> Ints:
         """Each trial's item if crossed, or slot if nested; an unseen one comes after them all."""
@@ -290,7 +294,7 @@ def _parse(source: str, trials: Trials) -> Formula:
 
 
 def _check_size(
-    parameters: dict[str, LinearPredictor], own: list[Effect], second: list[Effect]
+    parameters: dict[str, LinearPredictor], by_subject: list[Effect], second: list[Effect]
 ) -> None:
     if (count := sum(len(p.population) for p in parameters.values())) > limits.MAX_COEFFICIENTS:
         raise InputError(
@@ -298,7 +302,7 @@ def _check_size(
             f"{limits.MAX_COEFFICIENTS}. Drop interactions, or write a factor with many levels "
             "as a group, such as (1 | item)."
         )
-    for effects in own, second:
+    for effects in by_subject, second:
         if len(effects) > limits.MAX_EFFECTS:
             group = effects[0].group
             raise InputError(

@@ -31,9 +31,9 @@ class Effect:
 def group_effects(group: str, varying: Mapping[str, Varying]) -> list[Effect]:
     """The effects of one grouping factor on every parameter, the correlated ones first."""
     effects = []
-    for parameter, own in varying.items():
-        pairs = _match_pairs(own.correlated) if group == "subject" else {}
-        for column in own.columns:
+    for parameter, terms in varying.items():
+        pairs = _match_pairs(terms.correlated) if group == "subject" else {}
+        for column in terms.columns:
             if column in pairs:
                 # A column's coefficient is the mean of the two, and its interaction's their gap.
                 sides = {
@@ -44,7 +44,7 @@ def group_effects(group: str, varying: Mapping[str, Varying]) -> list[Effect]:
                 sides = {} if column in pairs.values() else {"": {column: 1.0}}
             for side, loadings in sides.items():
                 name = f"{parameter}{side}: {column.name}"
-                correlated = column in own.correlated
+                correlated = column in terms.correlated
                 effects.append(Effect(name, parameter, group, column, loadings, correlated))
     return sorted(effects, key=lambda effect: not effect.correlated)
 

@@ -62,9 +62,12 @@ class LinearPredictor:
         self.parameter, self.name = parameter, parameter.name
         self.terms = formula.terms
         several_subjects = len(trials.subjects) > 1
-        own = [g for g in formula.groups if g.group == SUBJECT and several_subjects]
+        subject_terms = [g for g in formula.groups if g.group == SUBJECT and several_subjects]
         others = [g for g in formula.groups if g.group != SUBJECT]
-        terms = [*formula.terms, *(term for group in own + others for term in group.terms)]
+        terms = [
+            *formula.terms,
+            *(term for group in subject_terms + others for term in group.terms),
+        ]
         atoms = list(dict.fromkeys(atom for term in terms for atom in term))
         self.variables = tuple(dict.fromkeys(v for atom in atoms for v in atom.variables))
         self._check_variables()
@@ -88,16 +91,16 @@ class LinearPredictor:
         constant = self._constant(atoms, grouping.codes) if grouping and others else set()
         self.by_second = self._varying(others, constant, taken=set())
         taken = self._taken_by_nesting(constant, grouping) if grouping else set()
-        for term in (term for group in own for term in group.terms):
+        for term in (term for group in subject_terms for term in group.terms):
             if grouping and frozenset(term) in taken:
                 raise InputError(
                     f"A subject's own effect of {term_name(term)} cannot be told from the effects "
                     f"of {grouping.name}. Take it out of the (... | subject) term."
                 )
-        if several_subjects and not own:
+        if several_subjects and not subject_terms:
             within = (tuple(a for a in term if a not in self.between) for term in formula.terms)
-            own = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
-        self.by_subject = self._varying(own, self.between, taken)
+            subject_terms = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
+        self.by_subject = self._varying(subject_terms, self.between, taken)
         self.shared = list(dict.fromkeys(self.population + self.by_subject.columns))
 
     def matrix(self, frame: pd.DataFrame) -> Floats:

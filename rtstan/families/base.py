@@ -105,7 +105,7 @@ class Family:
     start
         From each subject's rough mean and sd of decision time to rough values of each parameter.
     methods, references
-        What completes "We modelled RTs and responses as ...", and the full form of each citation.
+        What completes "We modelled RTs and choices as ...", and the full form of each citation.
     n_responses
         The number of responses that it needs, if it cannot take any number.
     """

@@ -103,8 +103,8 @@ def _family(fit: Fit) -> Iterator[str]:
     trials, arguments = fit.trials, fit.model.arguments()
     structure = cast(FamilyStructure, fit.structure)
     n = len(trials.accumulators)
-    what = f"RTs and responses ({n} alternatives)" if n > 1 else "RTs (with one response)"
-    yield f"We modelled {what} as {structure.family.methods}, plus a nondecision time."
+    what = f"RTs and choices among {n} responses as" if n > 1 else "RTs as the one-response case of"
+    yield f"We modelled {what} {structure.family.methods}, plus a nondecision time."
     yield from _formulas(structure)
     yield _contaminants(fit)
     yield from _unobserved(trials)

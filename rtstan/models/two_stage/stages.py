@@ -113,7 +113,7 @@ class StagedModel(Model):
         learned = {"log_a": list(lapses.log_a.arguments), "log_b": list(lapses.log_b.arguments)}
 
         options.tell("second stage: fitting the mixture")
-        result = self._sample(self.bind(trials, **learned), options, workers, rng)
+        result = self._sample(self.bind(trials, None, **learned), options, workers, rng)
         problems = result.sample.verdict.problems()
         problems += [f"in the first stage, {problem}" for problem in first.run["problems"]]
         return dataclasses.replace(
