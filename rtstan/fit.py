@@ -133,7 +133,7 @@ class Fit:
     def headline(self, level: float = LEVEL) -> str:
         """The population's estimates as text."""
         with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
-            return tables.headline(self.estimates(level), self.summary(level))
+            return tables.headline(self.structure, self.estimates(level), self.summary(level))
 
     def draws(self, n: int | None = None) -> Draws:
         """The posterior's variables as arrays with one axis of draws: all, or `n` of them."""
@@ -173,6 +173,8 @@ class Fit:
     ) -> pd.DataFrame:
         """The difference and the ratio of a parameter between conditions or groups.
 
+        A parameter with an identity link may have either sign, and so has no ratio.
+
         Parameters
         ----------
         between
@@ -185,8 +187,9 @@ class Fit:
             Whether to give each subject's effect as well as the population's.
         """
         self._warn_unless_converged()
-        natural = self.structure.natural(self.draws())
-        return contrast(natural, parameter, between, at, average, subjects, level)
+        tables.check_estimated(self.structure, [parameter])
+        natural, known = self.structure.natural(self.draws()), self.structure.parameters
+        return contrast(natural, parameter, between, at, average, subjects, level, known)
 
     def contaminants(self) -> pd.DataFrame:
         """The fitted rows with their own columns, and their probabilities of being contaminants."""

@@ -67,3 +67,10 @@ def small_trials():
 @pytest.fixture(scope="session")
 def small_fit(small_trials):
     return rtstan.Race(threshold="emphasis").fit(small_trials, seed=1)
+
+
+@pytest.fixture(scope="session")
+def small_fixed_fit(small_trials):
+    """One parameter has an identity link, one a log link, and one is fixed."""
+    model = rtstan.LogNormalRace(meanlog="match + emphasis", nondecision=0.2)
+    return model.fit(small_trials, seed=1)

@@ -11,6 +11,7 @@ from rtstan.arrays import Floats
 from rtstan.checks.groups import By, as_names
 from rtstan.checks.posterior import check_level, interval, side_by_side
 from rtstan.errors import InputError, suggest
+from rtstan.families.base import Parameter
 from rtstan.structure import Quantities
 from rtstan.trials.labels import label
 
@@ -29,11 +30,16 @@ def contrast(
     average: By | bool = None,
     subjects: bool = False,
     level: float = 0.9,
+    parameters: Mapping[str, Parameter] | None = None,
 ) -> pd.DataFrame:
-    """The table of `Fit.contrast`. Effects are computed in each draw, and then summarised."""
+    """The table of `Fit.contrast`. Effects are computed in each draw, and then summarised.
+
+    One of the `parameters` that can be negative has no ratio, even if every draw is positive.
+    """
     check_level(level)
     rows = _rows_of(quantities.rows, parameter)
     unit = quantities.rows.loc[rows.index[0], "unit"]
+    signed = [name for name, each in (parameters or {}).items() if each.link.limits[0] < 0]
     labels = rows.map(lambda value: None if pd.isna(value) else label(value)).astype(object)
     pairs = _pairs(labels, parameter, between)
     others = [name for name in rows if name != "subject" and name not in pairs]
@@ -50,7 +56,7 @@ def contrast(
         compared = dict(zip(pairs, chosen, strict=True))
         for cells in _cells(labels, compared, shown, averaged):
             corners = quantities.values[:, cells].mean(axis=1)
-            for row in _summaries(corners, level, unit):
+            for row in _summaries(corners, level, unit, has_ratio=parameter not in signed):
                 keys.append(cells[0, 0])
                 numbers.append({"contrast": _in_words(compared), **row, "n_averaged": len(cells)})
     found = rows.loc[keys, shown]
@@ -134,13 +140,15 @@ def _cells(
             yield np.array(whole)
 
 
-def _summaries(corners: Floats, level: float, unit: str) -> Iterator[dict[str, Any]]:
+def _summaries(
+    corners: Floats, level: float, unit: str, has_ratio: bool
+) -> Iterator[dict[str, Any]]:
     """From draws by corners, in the order of a product of (first, second) pairs."""
     signs = np.array([(-1) ** k.bit_count() for k in range(corners.shape[1])])
     difference = corners @ signs
     difference[np.abs(difference) <= ROUNDING * np.abs(corners).max(axis=1)] = 0
     yield _summary("difference", difference, 0, level) | {"unit": unit}
-    if (corners > 0).all():
+    if has_ratio and (corners > 0).all():
         log_ratio = np.log(corners) @ signs
         log_ratio[np.abs(log_ratio) <= ROUNDING] = 0
         yield _summary("ratio", np.exp(log_ratio), 1, level) | {"unit": "ratio"}

@@ -1,5 +1,7 @@
 """Tables of the posterior itself."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -61,6 +63,22 @@ def with_fixed(estimates: pd.DataFrame, structure: Structure) -> pd.DataFrame:
     return pd.concat([estimated, pd.DataFrame(rows)], ignore_index=True)
 
 
+def without_fixed(estimates: pd.DataFrame, structure: Structure) -> pd.DataFrame:
+    """Undo `with_fixed`. Where nothing is fixed, a column `fixed` is one of the user's."""
+    if not structure.fixed:
+        return estimates
+    return estimates[~estimates["fixed"]].drop(columns="fixed")
+
+
+def check_estimated(structure: Structure, names: Iterable[object]) -> None:
+    for name in names:
+        if isinstance(name, str) and name in structure.fixed:
+            raise InputError(
+                f"{name} was fixed at {structure.fixed[name]:g} {structure.units[name]}, so it has "
+                "no estimates. To estimate it, fit a model that gives it a formula."
+            )
+
+
 def population_names(posterior: xr.Dataset, diagnostics: pd.DataFrame) -> dict[str, list[str]]:
     """Each population-level variable's quantities: the labels of its one dimension, or its name."""
     variables = diagnostics.loc[diagnostics["level"] == "population", "variable"].unique()
@@ -103,20 +121,20 @@ def summarise(
     )
 
 
-def headline(estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40) -> str:
+def headline(
+    structure: Structure, estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40
+) -> str:
     """The population's estimates as text, and which quantities are mostly prior."""
+    estimates = without_fixed(estimates, structure)
     population = estimates[estimates["subject"].isna()].drop(columns=["subject", "level"])
-    fixed = population.pop("fixed") if "fixed" in population else np.zeros(len(population), bool)
-    values = [f"{x.parameter} = {x.mean:g} {x.unit}" for x in population[fixed].itertuples()]
-    population = population[~fixed]
     table = (
         population.head(most_rows).fillna("").to_string(index=False, float_format="{:.4g}".format)
     )
     lines = [f"Population estimates, with {percent(estimates['level'].iloc[0])} intervals:", table]
     if len(population) > most_rows:
         lines.append(f"... and {len(population) - most_rows} more in estimates().")
-    if values:
-        lines.append(f"Fixed, not estimated: {'; '.join(values)}.")
+    if structure.fixed:
+        lines.append(f"Fixed, not estimated: {'; '.join(structure.fixed_in_words())}.")
     marked = summary.loc[summary["prior_dominated"], "name"]
     correlations = marked.str.startswith("cor(")
     names = [

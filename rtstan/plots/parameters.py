@@ -31,7 +31,8 @@ def estimates(
     value. Past 12 panels, conditions are thinned unless `parameters` are named. Past 30 subjects,
     each panel ranks them and does not name them.
     """
-    table = fit.estimates(level)
+    posterior.check_estimated(fit.structure, as_names(parameters))
+    table = posterior.without_fixed(fit.estimates(level), fit.structure)
     table = table.fillna({"lower": table["mean"], "upper": table["mean"]})  # of point estimates
     known = list(table.loc[table["subject"].notna(), "parameter"].unique())
     for name in set(as_names(parameters)) - set(known):

@@ -14,7 +14,7 @@ from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic.model import CyclicStructure
 from rtstan.structure import Outcomes
 from rtstan.studies.scores import expected_log_rt, prediction_scores
-from rtstan.studies.study import Validation, race_model
+from rtstan.studies.study import Validation, staged_model
 from rtstan.trials import Trials
 
 RANK_TOLERANCE = 1e-9  # a singular value below this share of the largest counts as zero
@@ -30,7 +30,7 @@ def descriptive_comparison(
     which are best held-out ones; by default they are the fitted ones, which favours the regression.
     `agreement` is the correlation of the two models' expected log RTs within a subject.
     """
-    race_model(fit)
+    staged_model(fit)
     check_level(level)
     race = fit.replicates(trials)
     rng = np.random.default_rng([fit.run["seed"], 4])

@@ -1,6 +1,5 @@
 """How much a fit depends on its mixture's priors, and on the number of its spline's knots."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,13 +9,13 @@ from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.design.bases import DEGREE
 from rtstan.errors import InputError, whole_number
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.cyclic.model import CyclicRace
+from rtstan.models.family.model import FamilyModel
 from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR
 from rtstan.models.two_stage.lapses import DIFFUSE
 from rtstan.models.two_stage.results import check_lapses, mixture_parameters
 from rtstan.models.two_stage.stages import StagedModel
 from rtstan.studies.scores import prediction_scores
-from rtstan.studies.study import Job, Validation, fit_all, race_model, refit_options, stacked
+from rtstan.studies.study import Job, Validation, fit_all, refit_options, stacked, staged_model
 
 DIFFUSE_SHARES = (30, 1.5, 2)
 KNOTS = (3, 5, 7, 9)
@@ -65,7 +64,7 @@ def knot_sensitivity(
 ) -> Validation:
     """Refit with other numbers of interior knots, and compare the predictions.
 
-    For `Race`, every `bs(x, df=...)` of its formulas changes. Priors that a first stage learned
+    In a model with formulas, every `bs(x, df=...)` changes. Priors that a first stage learned
     are kept. In-sample scores favour more knots; the summary's leave-one-out `elpd` does not. The
     options are those of `fit`.
     """
@@ -97,18 +96,18 @@ def knot_sensitivity(
 
 def _with_learned_priors(fit: Fit) -> StagedModel:
     """The fit's model, with what its first stage learned as given priors: it fits in one stage."""
-    model, used = race_model(fit), fit.structure.priors
+    model, used = staged_model(fit), fit.structure.priors
     return model.replace(priors={**model.priors, **{n: used[n] for n in LAPSE if n in used}})
 
 
 def _with_knots(model: StagedModel, n: int) -> StagedModel:
-    if isinstance(model, CyclicRace):
-        return dataclasses.replace(model, knots=n)
+    if not isinstance(model, FamilyModel):
+        return model.replace(knots=n)
 
     def changed(text: str) -> str:
         return _DF.sub(rf"\g<1>{n + DEGREE}", text)
 
-    texts = {name: x for name, x in vars(model).items() if isinstance(x, str) and _DF.search(x)}
+    texts = {name: text for name, text in model.formulas().items() if _DF.search(text)}
     if not texts:
         raise InputError("The model has no knots to vary: none of its formulas has bs(x, df=...).")
     priors = {changed(name): prior for name, prior in model.priors.items()}

@@ -11,6 +11,7 @@ import pandas as pd
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers, open_workers
 from rtstan.errors import InputError
+from rtstan.families import MODEL_NAMES
 from rtstan.fit import Fit
 from rtstan.models.base import Model, check_trials
 from rtstan.models.two_stage.stages import StagedModel
@@ -145,11 +146,12 @@ def check_model(model: object, trials: object) -> None:
     check_trials(trials)
 
 
-def race_model(fit: Fit) -> StagedModel:
-    """The fit's model, if it is a `Race` or a `CyclicRace`."""
+def staged_model(fit: Fit) -> StagedModel:
+    """The fit's model, if it is a family's, such as `Race`, or a `CyclicRace`."""
     if not isinstance(fit, Fit) or not isinstance(fit.model, StagedModel):
         given = f"one of {type(fit.model).__name__}" if isinstance(fit, Fit) else repr(fit)[:60]
-        raise InputError(f"This study takes a fit of Race or CyclicRace, not {given}.")
+        families = ", ".join(MODEL_NAMES.values())
+        raise InputError(f"This study takes a fit of {families} or CyclicRace, not {given}.")
     return fit.model
 
 

@@ -73,10 +73,21 @@ class Source:
         return {name: values[picked] for name, values in self.posterior.items()}
 
     def truth(self, draw: Draws) -> Truth:
-        natural = self.structure.natural(draw)
-        if self.trials.subjects != self.structure.trials.subjects:
-            natural = _without_subject_averages(natural)
-        return Truth(natural, draw if self.has_same_variables else None)
+        """The draw's values, and those of any fixed parameters, which every subject shares."""
+        structure, natural = self.structure, self.structure.natural(draw)
+        if self.trials.subjects != structure.trials.subjects:
+            # A contaminant's population value is an average of the fitted subjects, not of these.
+            rows = natural.rows
+            is_average = rows["subject"].isna() & ~rows["parameter"].isin(
+                list(structure.parameters)
+            )
+            natural = Quantities(rows, np.where(is_average, np.nan, natural.values))
+        parts = [natural]
+        for name, value in structure.fixed.items():
+            values = np.full((1, self.trials.n_subjects), value)
+            unit = structure.units[name]
+            parts.append(Quantities.by_subject(name, unit, values[:, 0], values, self.trials))
+        return Truth(Quantities.join(parts), draw if self.has_same_variables else None)
 
     def simulate(self, draw: Draws, rng: np.random.Generator) -> Outcomes:
         simulated = self.structure.simulate(draw, self.trials, rng)
@@ -93,19 +104,6 @@ def altered(
             "trials.with_outcomes(rt, response) does."
         )
     return Outcomes(changed.rt, changed.response)
-
-
-def _without_subject_averages(true: Quantities) -> Quantities:
-    """NaN for each population value that is only the mean or median of the fitted subjects, and so
-    is not true of other subjects."""
-    values, is_population = true.values.copy(), true.rows["subject"].isna().to_numpy()
-    for rows in true.rows.groupby("parameter").indices.values():
-        population, by_subject = rows[is_population[rows]], values[0, rows[~is_population[rows]]]
-        if len(by_subject) and len(population) == 1:
-            averages = [by_subject.mean(), np.median(by_subject)]
-            if np.isclose(averages, values[0, population], 1e-12, 0).any():
-                values[0, population] = np.nan
-    return Quantities(true.rows, values)
 
 
 def _without_priors(model: Specification) -> tuple[type, dict[str, object]]:

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,3 +117,20 @@ def test_a_fit_finds_the_simulated_effect(small_fit):
     assert ratio["mean"] == pytest.approx(float(np.exp(2 * coefficient).mean()))  # coded ±1
     assert ratio["p_greater"] == pytest.approx(float((coefficient > 0).mean()))
     assert small_fit.contrast("rate", {"match": (True, False)})["lower"][0] > 0
+
+
+def test_an_identity_link_has_no_ratio_even_where_every_draw_is_positive(small_fixed_fit):
+    posterior = small_fixed_fit.posterior
+    shifted = posterior.assign(
+        beta=posterior["beta"] + 5 * (posterior["coefficient"] == "meanlog: Intercept")
+    )
+    coefficient = posterior["beta"].sel(coefficient="meanlog: emphasis[speed]")
+    for fit in small_fixed_fit, dataclasses.replace(small_fixed_fit, posterior=shifted):
+        table = fit.contrast("meanlog", {"emphasis": ("speed", "accuracy")}, average=True)
+        assert list(table["measure"]) == ["difference"]
+        assert table["mean"][0] == pytest.approx(2 * float(coefficient.mean()))  # coded ±1
+
+
+def test_a_fixed_parameter_has_no_contrast(small_fixed_fit):
+    with pytest.raises(rtstan.InputError, match=r"nondecision was fixed at 0\.2 s"):
+        small_fixed_fit.contrast("nondecision", "emphasis")

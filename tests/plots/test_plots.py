@@ -93,6 +93,27 @@ def test_plots_show_the_tables_numbers(small_fit):
     assert list(drawn["panel"]) == [f"threshold (evidence)\n{name}" for name in own["emphasis"]]
 
 
+def test_a_fixed_parameter_has_no_panel(small_fixed_fit):
+    drawn = plots.estimates(small_fixed_fit).data
+    assert set(drawn["parameter"]) == {"meanlog", "sdlog", "fast_share", "slow_share"}
+    assert drawn["mean"].min() < 0
+    with pytest.raises(rtstan.InputError, match="was fixed at"):
+        plots.estimates(small_fixed_fit, "nondecision")
+
+
+@pytest.mark.parametrize("nondecision", ["1", 0.2])
+def test_a_predictor_may_be_named_fixed(small_trials, nondecision):
+    table = small_trials.table.head(160).assign(fixed=lambda rows: rows["emphasis"] == "speed")
+    trials = rtstan.read_trials(table, subject="subject", **CHOICE)
+    model = rtstan.Race(threshold="fixed", nondecision=nondecision)
+    fit = model.fit(trials, seed=1, chains=2, draws=20, warmup=60)
+    listed, _, note = fit.headline().partition("Fixed, not estimated: ")
+    assert listed.count(" evidence\n") == 2
+    assert note.startswith("nondecision = 0.2 s.") == (nondecision == 0.2)
+    assert plots.estimates(fit, "threshold").data["panel"].nunique() == 2
+    assert not any("fixed" in title for title in plots.estimates(fit, "rate").data["panel"])
+
+
 def test_only_an_unconverged_fit_is_headed_by_a_warning_and_only_once(small_fit):
     plot = plots.qq(dataclasses.replace(small_fit, run=small_fit.run | {"converged": True}))
     assert not plot.labels.get("title", "")

@@ -26,7 +26,7 @@ class NormalStructure(Structure):
     models_response = False
 
     def __init__(self, trials):
-        self.trials = trials
+        self.trials, self.priors = trials, {}
 
     def describe(self):
         return self.__doc__
@@ -53,7 +53,7 @@ class Conjugate(Model):
     weight: float = 1
     trouble: bool = False
 
-    def bind(self, trials):
+    def bind(self, trials, settings=None):
         return NormalStructure(trials)
 
     def arguments(self):
@@ -68,7 +68,8 @@ class Conjugate(Model):
         posterior = xr.Dataset({"mu": (("chain", "draw"), draws)})
         diagnostics = pd.DataFrame({"variable": ["mu"], "level": "population"})
         verdict = Verdict(int(self.trouble and options.seed % 3 == 1), 1, 999, 1, 999)
-        return Result(Sample(posterior, xr.Dataset(), diagnostics, verdict, [{}]), {})
+        empty = xr.Dataset()
+        return Result(Sample(posterior, empty, empty, empty, diagnostics, verdict, [{}]), {})
 
 
 @pytest.fixture
@@ -212,6 +213,17 @@ def test_new_subjects_have_only_the_populations_truths(small_fit):
     known = study.estimates.dropna(subset="truth")
     assert known["subject"].isna().all()
     assert set(known["parameter"]) == {"rate", "threshold", "nondecision"}
+
+
+def test_a_fixed_value_is_a_truth_but_never_an_estimate(small_fixed_fit):
+    options = {"truth": small_fixed_fit, "replications": 1, "seed": 0, **SHORT}
+    free = rtstan.recover(small_fixed_fit.model.replace(nondecision="1"), **options)
+    assert list(free.estimates.query("parameter == 'nondecision'")["truth"]) == [0.2] * 7
+    fixed = rtstan.recover(small_fixed_fit.model, **options)
+    assert not fixed.estimates["quantity"].str.contains("nondecision").any()
+    assert fixed.estimates["truth"].notna().all()
+    assert (fixed.estimates.query("parameter == 'meanlog'")["truth"] < 0).any()
+    assert len(rtstan.plots.recovery(fixed, subjects=True).draw().axes) == 4 + 1 + 2
 
 
 def test_point_estimates_have_no_coverage(small_trials):

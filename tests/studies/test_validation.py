@@ -18,6 +18,9 @@ MODELS = {
     "race": rtstan.Race(
         rate="match + intensity", threshold="bs(trial, df=4)", contaminants="two-stage"
     ),
+    "lognormal": rtstan.LogNormalRace(
+        meanlog="match + intensity + bs(trial, df=4)", sdlog=0.4, contaminants="two-stage"
+    ),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
@@ -89,6 +92,19 @@ def test_recovery_crosses_the_data_with_the_models(split):
     rmse = study.summary.groupby(["simulated", "model"])["rmse"].mean()["contaminated"]
     assert rmse["mixture"] < rmse["no mixture"]
 
+    scored = {
+        "Race": ["rate", "threshold", "nondecision"],
+        "LogNormalRace": ["meanlog", "nondecision"],
+    }
+    names = scored.get(type(split.fit.model).__name__, ["nu", "alpha"])
+    assert list(study.summary["parameter"].unique()) == names
+    rows = (
+        "simulated == 'clean' and model == 'mixture' and match == True and parameter == @names[0]"
+    )
+    mean, truth = study.table.query(rows)[["mean", "truth"]].to_numpy().T
+    error = mean - truth if names[0] == "meanlog" else np.log(mean / truth)
+    assert study.summary.query(rows)["bias"].item() == pytest.approx(error.mean())
+
 
 def test_additive_model_is_least_squares(split):
     fit = split.fit
@@ -104,6 +120,12 @@ def test_additive_model_is_least_squares(split):
     assert own["rmse"] == pytest.approx(rmse, rel=0.02)
     assert own["width"] == pytest.approx(2 * 1.645 * rmse, rel=0.15)
     assert rtstan.descriptive_comparison(fit, split.held_out).summary["n"].tolist() == [34, 34]
+
+
+def test_fast_guesses_below_a_fixed_nondecision_time_need_the_mixture(trials):
+    model = MODELS["race"].replace(nondecision=200, contaminants="fast")
+    with pytest.raises(InputError, match=r"with no mixture.*fixed at 200 ms"):
+        rtstan.contamination_recovery(model.fit(trials, **SHORT), **SHORT)
 
 
 def test_scores_of_a_known_forecast(trials):
