@@ -66,7 +66,9 @@ class FamilyStructure(HierarchicalStructure):
         return self.family.start(mean, sd) | {NONDECISION.name: nondecision}
 
     def bins(self, values: Floats, width: float) -> Bins:
-        return Bins(values[_nondecision(self.table)], width)
+        # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
+        unit = 1 if self._fixed_nondecision is None else 0.5
+        return Bins(values[_nondecision(self.table)], width, unit)
 
     def cell_of(self, table: CellTable) -> CellOf:
         def columns(trial: Ints, response: Ints) -> list[Ints]:
