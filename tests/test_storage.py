@@ -142,7 +142,7 @@ def test_a_hostile_formula_runs_no_code(path, tmp_path, formula):
 
 def test_draws_that_do_not_fit_the_model_are_refused(path):
     rewrite(path, threshold="stimulus")
-    with pytest.raises(InputError, match="does not match"):
+    with pytest.raises(InputError, match=r"is damaged.*threshold: stimulus"):
         rtstan.load(path)
 
 

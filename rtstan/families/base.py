@@ -1,6 +1,6 @@
 """What a family is: a table of parameters, a simulator, rough starting values and its wording."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,9 +124,9 @@ class Family:
         return (*self.decision_parameters, NONDECISION)
 
 
-def first_to_finish(times: Floats) -> tuple[Floats, Ints]:
+def first_to_finish(times: Sequence[Floats] | Floats) -> tuple[Floats, Ints]:
     """A race's decision times and responses, from its finishing times (accumulators by trials)."""
-    first, response = times[0], np.zeros(times.shape[1], dtype=np.int64)
+    first, response = times[0], np.zeros(len(times[0]), dtype=np.int64)
     for k in range(1, len(times)):  # several times faster than argmin over so short an axis
         response = np.where(times[k] < first, k, response)
         first = np.minimum(times[k], first)

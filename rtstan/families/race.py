@@ -20,7 +20,8 @@ def finishing_times(threshold: Floats, rate: Floats, rng: np.random.Generator) -
 
 
 def _simulate(values: Mapping[str, Floats], rng: np.random.Generator) -> tuple[Floats, Ints]:
-    return first_to_finish(finishing_times(values["threshold"], values["rate"], rng))
+    accumulators = zip(values["threshold"], values["rate"], strict=True)
+    return first_to_finish([finishing_times(*each, rng) for each in accumulators])
 
 
 def _start(mean: Floats, sd: Floats) -> dict[str, Floats]:

@@ -32,21 +32,24 @@ def test_stans_output_is_read_whatever_its_line_ending(tmp_path, monkeypatch, en
         str(row).replace(" ", "")
         for row in np.round(2**24 * np.arcsinh(values)).astype(int).tolist()
     ]
-    console = tmp_path / "console.txt"
-    console.write_bytes(b"".join(line.encode() + ending for line in ["method = sample", *rows, ""]))
-    result = SimpleNamespace(stdout_files=[console], stan_variables=dict)
+    tables = {
+        "log_prob": [b"lp__,g_x", b"-1.5,2", b"-3,4"],
+        "generate_quantities": [b"a,b.1.1,b.2.1,b.1.2,b.2.2", b"7,1,3,2,4"],
+    }
 
-    def log_prob(command, **_):
+    def run(command, stdout, **_):
+        stdout.write(b"".join(line.encode() + ending for line in ["method = toy", *rows, ""]))
         output = Path(command[-2].removeprefix("file="))
-        output.write_bytes(ending.join([b"# model = toy", b"lp__,g_x", b"-1.5,2", b"-3,4", b""]))
+        output.write_bytes(ending.join([b"# model = toy", *tables[command[1]], b""]))
         return SimpleNamespace(returncode=0)
 
     monkeypatch.setattr(program, "executable", Path)
     monkeypatch.setattr(program, "CmdStanModel", SimpleNamespace)
-    monkeypatch.setattr(program.Program, "sample", lambda *_, **__: result)
-    monkeypatch.setattr(program.subprocess, "run", log_prob)
+    monkeypatch.setattr(program.subprocess, "run", run)
     toy = program.Program("toy", b"{}", tmp_path)
-    np.testing.assert_allclose(toy.generate()[1], values, rtol=1e-6)
+    generated, printed = toy.generate({"x": np.zeros(1)})
+    np.testing.assert_allclose(printed, values, rtol=1e-6)
+    assert {name: x.tolist() for name, x in generated.items()} == {"a": 7, "b": [[1, 2], [3, 4]]}
     log_density, gradient = toy.gradients({"x": np.zeros(2)})
     assert (log_density.tolist(), gradient["x"].tolist()) == ([-1.5, -3], [2, 4])
 

@@ -243,6 +243,6 @@ def test_a_tiny_fit_saves_loads_predicts_and_scores(name, small_trials, tmp_path
 @pytest.mark.parametrize("name", MODELS)
 def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_trials):
     model, make_trials = MODELS[name]
-    study = rtstan.calibrate(model, make_trials(small_trials), replications=2, **TINY)
+    study = rtstan.calibrate(model, make_trials(small_trials), replications=2, **TINY | {"draws": 200})
     assert study.n_failed == 0
     assert len(study.runs) == 2
