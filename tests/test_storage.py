@@ -44,7 +44,9 @@ def test_fits_saved_by_earlier_releases_open_whole(path):
     np.testing.assert_allclose(found["mean"], expected["mean"], rtol=1e-6)
     assert len(fit.contaminants()) == len(fit.trials)
     if fit.sampled:
-        assert fit.coverage(by=[])["coverage"].item() == pytest.approx(0.9, abs=0.06)
+        overall = fit.coverage(by=[]).iloc[0]
+        three_sds = 3 * np.sqrt(0.9 * 0.1 / overall["n"])
+        assert overall["coverage"] == pytest.approx(0.9, abs=three_sds)
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])
