@@ -36,6 +36,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "sqrt": np.sqrt,
 }
+# A column argument of `read_trials` may also change labels, which a formula may not.
+COLUMN_FUNCTIONS = (*FUNCTIONS, "lower", "recode")
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -116,7 +118,7 @@ def evaluate(source: str, table: pd.DataFrame, *, blanks_compare: bool = False) 
     into an error. With `blanks_compare`, a blank is instead unequal to everything, as a filter
     such as `block != 'practice'` expects.
     """
-    tree = parse(quote_columns(source, map(str, table.columns)), FUNCTIONS)
+    tree = parse(quote_columns(source, map(str, table.columns)), COLUMN_FUNCTIONS)
     return evaluate_tree(tree, table, source, blanks_compare=blanks_compare)
 
 
@@ -259,12 +261,27 @@ class _Interpreter:
                     self.compare, [node.left, *node.comparators], node.ops, node.comparators
                 )
                 return reduce(operator.and_, links)
+            case ast.Call(func=ast.Name(id="lower"), args=[argument], keywords=[]):
+                values = self.column(argument)
+                return values if pd.api.types.is_numeric_dtype(values) else values.str.lower()
+            case ast.Call(func=ast.Name(id="recode")):
+                return self.recode(node)
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
                 read = self.column if name in {"isna", "notna"} else self.number
                 return FUNCTIONS[name](read(argument))
             case ast.Call():
                 raise TypeError(f"{ast.unparse(node.func)} takes one argument.")
         raise TypeError("a list can only follow `in`.")
+
+    def recode(self, call: ast.Call) -> pd.Series:
+        """`recode(column, old, new, ...)`. Values that it does not name stay as they are."""
+        if len(call.args) < 3 or len(call.args) % 2 == 0 or call.keywords:
+            raise TypeError("recode takes a column, then each old value and its new one.")
+        values, *pairs = map(self.column, call.args)
+        recoded = values.astype(object)
+        for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+            recoded = recoded.mask(_equal(values, old), new)
+        return recoded.infer_objects()
 
     def number(self, node: ast.expr) -> pd.Series:
         values = self.column(node)
@@ -310,16 +327,31 @@ def _as_numbers(values: pd.Series) -> pd.Series:
     return pd.Series(np.append(numbers, np.nan)[codes], index=values.index)
 
 
+def _refuse_merging(values: pd.Series) -> None:
+    """The number 1.1 equals both of the labels '1.1' and '1.10'."""
+    if not pd.api.types.is_numeric_dtype(values):
+        labels = pd.Series(values.unique(), dtype=object).astype(str)
+        labels = labels.str.replace(r"\.0+$", "", regex=True).str.casefold().drop_duplicates()
+        if len(twins := labels[_as_numbers(labels).duplicated(keep=False)]):
+            raise TypeError(
+                f"the labels {twins.iloc[0]!r} and {twins.iloc[1]!r} are the same number. Put the "
+                "one you mean in quotes."
+            )
+
+
 def _equal(a: pd.Series, b: pd.Series) -> pd.Series:
     """Equality as users mean it: 1 equals '1', and case counts only where a column relies on it."""
     if pd.api.types.is_numeric_dtype(a) or pd.api.types.is_numeric_dtype(b):
         for side, other in (a, b), (b, a):
             if side.notna().any() and other.notna().any() and _as_numbers(side).isna().all():
                 raise TypeError(f"it compares a number with the label {side.dropna().iloc[0]!r}.")
-        return _as_numbers(a) == _as_numbers(b)
+        equal = _as_numbers(a) == _as_numbers(b)
+        for side in a, b:
+            _refuse_merging(side[equal])
+        return equal
     (a_codes, a_labels), (b_codes, b_labels) = pd.factorize(a), pd.factorize(b)
     sides = [[str(label) for label in labels] for labels in (a_labels, b_labels)]
-    folded = [[label.strip().casefold() for label in side] for side in sides]
+    folded = [[" ".join(label.split()).casefold() for label in side] for side in sides]
     if all(len(set(side)) == len(side) for side in folded):
         sides = folded
     shared = pd.factorize(np.array(sides[0] + sides[1], dtype=object))[0]

@@ -11,22 +11,23 @@ if TYPE_CHECKING:
 
 _PASSED_ON = (
     *("rt", "response", "correct_response", "correct", "trial", "unit", "keep"),
-    *("drop_unusable", "no_response", "nogo", "case_sensitive"),
+    *("drop_unusable", "no_response", "nogo", "case_sensitive", "encoding", "decimal"),
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="data files, folders or globs")
     group = parser.add_argument_group(
-        "columns", "Each COLUMN is a name, or an expression such as 'err == 0'."
+        "columns",
+        "Each COLUMN is a name, or an expression such as 'err == 0'. Paths give the columns "
+        "file_name, folder_name, and sub for a name with sub-01.",
     )
 
     def column(flag: str, text: str, **more: str) -> None:
         group.add_argument(flag, metavar="COLUMN", help=text, **more)  # type: ignore[arg-type]
 
-    column(
-        "--subject", "repeat it for ids that recur (default: a subject per file)", action="append"
-    )
+    column("--subject", "who the subjects are; repeat it for ids that recur", action="append")
+    group.add_argument("--one-subject", action="store_true", help="all rows are one person's")
     column("--rt", "the response time (default: rt)", default="rt")
     column("--response", "the response given")
     column("--correct-response", "the right response")
@@ -37,7 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unit", metavar="s|ms", help="of the RTs (default: inferred)")
     add("--keep", metavar="QUERY", help="which trials to use, such as 'block > 0'")
     add("--drop-unusable", action="store_true", help="set unusable trials aside rather than stop")
-    add("--deadline", metavar="TIME|COLUMN", help="trials with no RT are then omissions")
+    add(
+        "--deadline",
+        metavar="TIME|COLUMN|observed",
+        help="trials with no response before it are omissions",
+    )
     add("--no-response", metavar="CODE", action="append", help="logged for none; may be repeated")
     add("--nogo", metavar="LABEL", help="the response that consists of withholding")
     add(
@@ -47,12 +52,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="bounds outside which trials were removed; 'none' leaves a side open",
     )
     add("--case-sensitive", action="store_true", help="keep labels such as a and A apart")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
+    add("--decimal", metavar=".|,", help="the decimal mark (default: each file's own)")
+    add("--names", nargs="+", metavar="NAME", help="the columns of files with no header, as a,b,c")
 
 
 def read(arguments: argparse.Namespace) -> "Trials":
+    if arguments.subject and arguments.one_subject:
+        raise InputError("Give either --subject or --one-subject, not both.")
     return rtstan.read_trials(
         arguments.files,
-        subject=_one_or_several(arguments.subject),
+        subject=None if arguments.one_subject else _one_or_several(arguments.subject) or ...,
+        names=_one_or_several(arguments.names),
         session=_one_or_several(arguments.session),
         deadline=_number_or_text(arguments.deadline),
         truncated=_bounds(arguments.truncated),

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype, is_timedelta64_dtype
 
-from rtstan.arrays import Floats
-from rtstan.trials.labels import spread
+from rtstan.arrays import Floats, Ints
+from rtstan.trials.labels import INVISIBLE, SPACES, spread
 from rtstan.trials.numbers import TEXT, parse_numbers
 
 _MISSING = [
@@ -26,14 +26,14 @@ def clean(
     *,
     declared: bool = False,
     identifies: bool = False,
-    decimal_comma: bool = False,
     keys: Collection[str] = (),
+    file: Ints | None = None,
 ) -> pd.Series:
     """A column as int, float, bool or str.
 
     In a `declared` column `None` is always missing; in others it may be a label. A column that
     `identifies` subjects is numeric only if it is whole numbers, so 1.1 and 1.10 stay apart.
-    `keys` are cells that name a response key although they look missing.
+    `keys` are cells that name a response key although they look missing. `file` is each cell's.
     """
     if is_timedelta64_dtype(raw):
         return raw.dt.total_seconds()
@@ -48,13 +48,14 @@ def clean(
 
     codes, distinct = pd.factorize(as_text(raw))
     text = _tidy(pd.Series(distinct), declared, keys)
-    numbers = parse_numbers(text, decimal_comma=decimal_comma)
+    numbers = parse_numbers(text)
     written = text[text.notna() & ~text.isin(_NONE + _DASHES)]
     if (
         not np.isnan(numbers[written.index]).any()
         and not keys
         and not written.str.fullmatch(f"(?:{_LABEL_THAT_LOOKS_NUMERIC})").any()
         and (not identifies or written.str.fullmatch(_WHOLE).all())
+        and not _would_merge(written, numbers, codes, file)
     ):
         return _narrowest(np.append(numbers, np.nan)[codes], raw.index)
     lower = text.str.lower()
@@ -70,12 +71,30 @@ def as_text(raw: pd.Series) -> pd.Series:
     return raw.astype(TEXT)
 
 
-def as_numbers(values: pd.Series, *, decimal_comma: bool = False) -> Floats:
+def as_numbers(values: pd.Series) -> Floats:
     """The numbers in a cleaned column, with NaN for any words among them."""
     if is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
     codes, distinct = pd.factorize(values)
-    return np.append(parse_numbers(pd.Series(distinct), decimal_comma=decimal_comma), np.nan)[codes]
+    return np.append(parse_numbers(pd.Series(distinct)), np.nan)[codes]
+
+
+def _would_merge(written: pd.Series, numbers: Floats, codes: Ints, file: Ints | None) -> bool:
+    """Whether two labels, such as 1.1 and 1.10, are one number. 1 and 1.0 are one label too.
+
+    Files may each write numbers in their own way, so two files' cells count against each other
+    only if every file has just one.
+    """
+    values = pd.Series(numbers[written.index], written.index)
+    twins = values.duplicated(keep=False)
+    if not twins.any():
+        return False
+    spellings = written[twins].str.replace(r"^\+|\.0*$", "", regex=True).replace("-0", "0")
+    cells = pd.DataFrame({"file": 0 if file is None else file, "code": codes}).drop_duplicates()
+    cells = cells[cells["code"].isin(written.index)]
+    within = ["file"] if cells["file"].duplicated().any() else []
+    cells = cells.join(pd.DataFrame({"value": values, "spelling": spellings}), on="code").dropna()
+    return bool((cells.groupby([*within, "value"])["spelling"].nunique() > 1).any())
 
 
 def _spell(cell: object) -> str:
@@ -83,11 +102,13 @@ def _spell(cell: object) -> str:
 
 
 def _tidy(cells: pd.Series, declared: bool, keys: Collection[str]) -> pd.Series:
-    text = cells.str.strip()
+    text = cells
+    if text.str.contains(r"[^ -~]|  ").any():
+        text = text.str.replace(f"[{INVISIBLE}]", "", regex=True).str.normalize("NFC")
+        text = text.str.replace(f"[ {SPACES}]+", " ", regex=True)
+    text = text.str.strip()
     if text.str.startswith("[").any():
         text = text.str.replace(_ONE_ITEM_LIST, r"\1\2\3", regex=True).str.strip()
-    if text.str.contains(r"[^\x00-\x7f]").any():
-        text = text.str.normalize("NFC")
     missing = set(_MISSING + _NONE if declared else _MISSING) - set(keys)
     text = text.mask(text.isin(missing))
     return text.mask(cells == " ", "space") if " " in keys else text

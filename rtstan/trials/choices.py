@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rtstan.arrays import Ints
+from rtstan.arrays import Bools, Ints
 from rtstan.errors import InputError, suggest
 from rtstan.trials.labels import natural_order
 from rtstan.trials.limits import MAX_ACCUMULATORS
@@ -60,7 +60,7 @@ def find_accumulators(rows: Rows) -> tuple[str, ...]:
 def encode(rows: Rows, accumulators: tuple[str, ...]) -> Choices:
     """Responses as indices, for rows that are all usable."""
     found = rows.found
-    silent = found["silent"].to_numpy()
+    unanswered = found["unanswered"].to_numpy()
     nogo = None if rows.request.nogo is None else accumulators.index(rows.request.nogo)
     scored = found["correct"].to_numpy() == 1 if rows.has("correct") else None
     index = pd.Index(accumulators)
@@ -68,27 +68,30 @@ def encode(rows: Rows, accumulators: tuple[str, ...]) -> Choices:
     right = None
     if rows.has("correct_response"):
         right = index.get_indexer(found["correct_response"])
-        right = right if nogo is None else np.where(right < 0, nogo, right)
+        if nogo is not None:
+            right[right < 0] = nogo
+        elif (unknown := right < 0).any():
+            right[unknown] = _right_when_unanswered(rows, right, unknown, len(accumulators))
 
     if rows.has("response"):
         chosen = index.get_indexer(found["response"])
     elif nogo is not None:
         chosen = np.full(len(rows), 1 - nogo)
     elif scored is None:
-        return Choices("simple", accumulators, np.where(silent, -1, 0), None)
+        return Choices("simple", accumulators, np.where(unanswered, -1, 0), None)
     elif right is None:
-        response = np.where(silent, -1, np.where(scored, 0, 1))
+        response = np.where(unanswered, -1, np.where(scored, 0, 1))
         return Choices("accuracy", accumulators, response, np.zeros(len(rows), dtype=np.int64))
     else:
         chosen = np.where(scored, right, 1 - right)
 
     if right is None and scored is not None:
-        given = chosen if nogo is None else np.where(silent, nogo, chosen)
+        given = chosen if nogo is None else np.where(unanswered, nogo, chosen)
         right = np.where(scored, given, 1 - given)
-        if nogo is None and silent.any():
-            right[silent] = _right_when_silent(rows, right)
+        if nogo is None and unanswered.any():
+            right[unanswered] = _right_when_unanswered(rows, right, unanswered, 2)
     kind: Kind = "response" if right is None else "choice"
-    return Choices(kind, accumulators, np.where(silent, -1, chosen), right, nogo)
+    return Choices(kind, accumulators, np.where(unanswered, -1, chosen), right, nogo)
 
 
 def _right_responses(rows: Rows) -> list[str]:
@@ -101,7 +104,7 @@ def _right_responses(rows: Rows) -> list[str]:
                 f"is never blank either. {suggest(nogo, labels)}"
             )
         labels.append(nogo)
-        rows.notes.append(f"Trials with no right response were read as {nogo!r} trials.")
+        rows.note(f"Trials with no right response were read as {nogo!r} trials.")
     if not rows.has("response") and not (len(labels) == 2 and (nogo or rows.has("correct"))):
         raise InputError(
             f"{option('correct_response')} needs {option('response')} too, to say what was "
@@ -124,26 +127,26 @@ def _two_responses(rows: Rows, counts: pd.Series) -> list[str]:
     return list(counts.index[:wanted])
 
 
-def _right_when_silent(rows: Rows, right: Ints) -> Ints:
-    """An omission's right response, which `correct` cannot give, from a column that fixes it."""
-    silent = rows.found["silent"].to_numpy()
-    known = pd.Series(right[~silent])
+def _right_when_unanswered(rows: Rows, right: Ints, unknown: Bools, n_accumulators: int) -> Ints:
+    """The right responses that were not logged on omissions, from a column that fixes them."""
+    known = pd.Series(right[~unknown])
     design = rows.table.drop(columns=rows.read_from("rt", "response"))
     for name in design.nunique().sort_values(kind="stable").index:
         codes = pd.factorize(design[name])[0]
         if codes.max() >= len(known) / 10 or (codes < 0).any():
             continue
-        by_value = known.groupby(codes[~silent])
-        inferred = by_value.first().reindex(codes[silent])
+        by_value = known.groupby(codes[~unknown])
+        inferred = by_value.first().reindex(codes[unknown])
         if (by_value.nunique() == 1).all() and not inferred.hasnans:
-            rows.notes.append(
+            rows.note(
                 f"The right response on omissions was taken from {name!r}, which fixes it on "
                 "every other trial."
             )
             return inferred.to_numpy(dtype=np.int64)
-    rows.notes.append(
-        f"The right response on {count(silent.sum(), 'omission')} is unknown, so the two were "
-        "assigned in turn. That changes nothing unless a formula uses both `match` and "
-        f"`accumulator` or `matches`; in that case give {option('correct_response')}."
+    rows.note(
+        f"The right response on {count(unknown.sum(), 'omission')} is unknown, so each was "
+        "assigned in turn.",
+        "That changes nothing unless a formula uses both `match` and `accumulator` or `matches`; "
+        f"in that case give {option('correct_response')}, filled in on every trial.",
     )
-    return (rows.found[silent].groupby("subject").cumcount() % 2).to_numpy()
+    return (rows.found[unknown].groupby("subject").cumcount() % n_accumulators).to_numpy()

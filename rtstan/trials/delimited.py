@@ -3,22 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
 import pandas as pd
 
 from rtstan.errors import InputError
-from rtstan.trials.grid import HEADER_WITHIN, Sheet, below_header, find_header
+from rtstan.trials.grid import HEADER_WITHIN, NOT_A_TRIAL, Sheet, below_header, find_header, is_like
 from rtstan.trials.limits import check_size
 from rtstan.trials.numbers import TEXT
+from rtstan.trials.request import Request
+
+Samples = dict[str, list[list[str]]]  # the first rows, as each separator would split them
 
 _SEPARATORS = ("\t", ",", ";", "|")
 _SAMPLE = 2_000_000  # characters searched for the header
+_SEARCHED = 20_000_000  # and for a line that names the RT
 
 
-def read_delimited(name: str, text: str, words: Collection[str]) -> Sheet:
+def read_delimited(name: str, text: str, request: Request) -> Sheet:
     """The table in `text`, whose separator is the one that sets the user's columns apart."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     n_lines = text.count("\n")
@@ -27,13 +30,11 @@ def read_delimited(name: str, text: str, words: Collection[str]) -> Sheet:
         raise InputError(
             f"{name} is E-Prime's log, not a table. Export a tab-delimited table from E-DataAid."
         )
-    samples = {separator: _first_rows(text, separator) for separator in (*_SEPARATORS, " ")}
-    headers = {separator: find_header(rows, words) for separator, rows in samples.items()}
-    separator = max(_SEPARATORS, key=lambda mark: headers[mark][:2])
-    if headers[" "][0] > headers[separator][0] and headers[separator][1] <= 1:
-        separator = " "
-    start = headers[separator][2]
-    rows = samples[separator][start:]
+    if request.names:
+        separator, start, rows = _first_trial(_samples(text), len(request.names))
+    else:
+        text = _without_comment_marks(text, request)
+        text, separator, start, rows = _header(name, text, request)
     if not rows:
         raise InputError(f"{name} does not hold a table.")
     width = max(map(len, rows))
@@ -43,11 +44,70 @@ def read_delimited(name: str, text: str, words: Collection[str]) -> Sheet:
     _check_rows(name, grid, separator, len(rows[0]))
     if len(grid) + start < n_lines:
         _check_quotes(name, grid, separator, len(rows[0]))
-    sheet = below_header(name, grid, words)
-    sheet.decimal_comma = separator == ";"
+    sheet = below_header(name, grid, request)
+    sheet.separator = separator
+    if width > 1 and "\n\n" in text and len(grid) + start >= n_lines:
+        empty = (row for row, line in enumerate(text.split("\n"), 1) if not line)
+        sheet.not_trials |= {row: NOT_A_TRIAL for row in empty if row in sheet.cells.index}
     if _is_cut_off(text, separator, rows):
         sheet.not_trials[grid.index[-1]] = "an incomplete last line"
     return sheet
+
+
+def _header(name: str, text: str, request: Request) -> tuple[str, str, int, list[list[str]]]:
+    """The text, its separator, the header's position, and the first rows from there."""
+    skipped = _lines_before_far_header(text, request)
+    rest = text.split("\n", skipped)[-1]
+    samples = _samples(rest)
+    headers = {separator: find_header(rows, request.words) for separator, rows in samples.items()}
+    separator = max(_SEPARATORS, key=lambda mark: headers[mark][:2])
+    best, spaced = headers[separator], headers[" "]
+    is_even = len({len(row) for row in samples[" "] if row}) == 1
+    if best.n_filled <= 1 and (spaced.n_named > best.n_named or (is_even and not best.n_named)):
+        separator = " "
+    rows, start = samples[separator], headers[separator].row
+    above = _first_rows(text.split("\n", skipped)[skipped - 1], separator) if skipped else []
+    above = (above + rows[:start])[-1:]
+    if above and len(above[0]) == len(rows[start]) and headers[separator].n_named:
+        if is_like(above[0], rows[start + 1 : start + 4]):
+            raise InputError(
+                f"{name} has rows like trials above its header, which is row "
+                f"{skipped + start + 1}. Move the header to the top."
+            )
+    return "\n" * skipped + rest, separator, skipped + start, rows[start:]
+
+
+def _lines_before_far_header(text: str, request: Request) -> int:
+    """Where a long log comes before the table, the lines up to the first that names the RT."""
+    names = "|".join(map(re.escape, request.rt_words))
+    cell = re.search(rf'(?i)(?:^|[\n\t,;| ])"?({names})"? *(?:[\n\t,;| ]|$)', text[:_SEARCHED])
+    lines = text.count("\n", 0, cell.start(1)) if cell else 0
+    return lines if lines >= HEADER_WITHIN else 0
+
+
+def _first_trial(samples: Samples, n_columns: int) -> tuple[str, int, list[list[str]]]:
+    """In a file with no header: the separator, the first row that is no comment, and the rows."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        widths = [len(row) for row in samples[separator] if row]
+        return sum(width - n_columns in {0, 1} for width in widths), sum(widths)
+
+    separator = max(samples, key=fit)
+    rows = samples[separator]
+    start = next((i for i, row in enumerate(rows) if row and not row[0].startswith("#")), len(rows))
+    return separator, start, rows[start:]
+
+
+def _without_comment_marks(text: str, request: Request) -> str:
+    """fast-dm and NumPy write the header as a comment, as in `# RESPONSE TIME`."""
+    comments = re.match(r"(?:#.*\n|\n)+", text)
+    if not comments or any(word.startswith("#") for word in request.words):
+        return text
+    return re.sub(r"(?m)^#+ *(?=[^\t,;|])", "", comments[0]) + text[comments.end() :]
+
+
+def _samples(text: str) -> Samples:
+    return {separator: _first_rows(text, separator) for separator in (*_SEPARATORS, " ")}
 
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:

@@ -1,17 +1,23 @@
 """Finding the header in a grid of cells, and the table beneath it."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rtstan.errors import InputError
-from rtstan.trials.labels import label
-from rtstan.trials.wording import some
+from rtstan.trials.labels import label, plain_spaces
+from rtstan.trials.request import Request
+from rtstan.trials.wording import count, option, some
 
 HEADER_WITHIN = 200  # rows
+NOT_A_TRIAL = "not a trial (RT, response and correctness are blank)"
+
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 
 
 @dataclass
@@ -20,28 +26,49 @@ class Sheet:
 
     name: str
     cells: pd.DataFrame
-    decimal_comma: bool = False
+    factors: set[str] = field(default_factory=set)  # columns that were stored as categorical
     not_trials: dict[int, str] = field(default_factory=dict)  # row number: why
+    separator: str | None = None
+    encoding_is_assumed: bool = False
 
 
-def find_header(rows: Iterable[Iterable[object]], words: Collection[str]) -> tuple[int, int, int]:
-    """The row that names most of the user's columns: (names found, cells filled, position).
+class Header(NamedTuple):
+    """A row's position, how many of the user's columns it names, and how many cells it fills."""
 
-    Among equals it is the fullest row, then the first, so that titles are passed over.
+    n_named: int
+    n_filled: int
+    row: int
+
+
+def find_header(rows: Iterable[Iterable[object]], words: Collection[str]) -> Header:
+    """The row that names most of the user's columns.
+
+    Among equals it is the one with most words, then the first, so that titles are passed over.
     """
-    best = (0, 0, 0)
+    best, best_rank = Header(0, 0, 0), (0, 0, 0)
     for position, row in enumerate(rows):
         names = [name.casefold() for name in map(_name, row) if name]
-        found = len(set(names).intersection(words))
-        if (found, len(names)) > best[:2]:
-            best = (found, len(names), position)
+        n_named = len(set(names).intersection(words))
+        if n_named < best.n_named:
+            continue
+        rank = (n_named, sum(not _NUMBER.fullmatch(name) for name in names), len(names))
+        if rank > best_rank:
+            best, best_rank = Header(n_named, len(names), position), rank
     return best
 
 
-def below_header(name: str, grid: pd.DataFrame, words: Collection[str]) -> Sheet:
-    """The table in a grid whose first row is its header."""
-    header = [_name(cell) for cell in grid.iloc[0]]
-    body = grid.iloc[1:]
+def is_like(row: Sequence[object], trials: Sequence[Sequence[object]]) -> bool:
+    """Whether a row has numbers wherever these rows of trials do, as no header or title has."""
+    is_number = [[bool(_NUMBER.fullmatch(_name(cell))) for cell in cells] for cells in trials]
+    numeric = [i for i, column in enumerate(zip(*is_number, strict=False)) if all(column)]
+    return bool(numeric) and all(i < len(row) and _NUMBER.fullmatch(_name(row[i])) for i in numeric)
+
+
+def below_header(name: str, grid: pd.DataFrame, request: Request) -> Sheet:
+    """The table in a grid whose first row is its header, unless the request names the columns."""
+    words = request.words
+    header = _given_header(name, grid, request.names) if request.names else _header(name, grid)
+    body = grid if request.names else grid.iloc[1:]
     if len(body) and not any(map(_name, body.iloc[-1])):
         body = body.iloc[: _last_filled(body) + 1]
     sheet = Sheet(name, name_columns(name, body, header, words))
@@ -86,8 +113,32 @@ def name_columns(
     return cells.iloc[:, list(chosen.values())].set_axis(list(chosen), axis=1)
 
 
+def _header(name: str, grid: pd.DataFrame) -> list[str]:
+    first, *below = grid.head(4).to_numpy().tolist()
+    header = [_name(cell) for cell in first]
+    numbered = [[str(i + start) for i in range(len(header))] for start in (0, 1)]
+    trials = [row for row in below if any(map(_name, row))]
+    if header not in numbered and is_like(header, trials):
+        raise InputError(
+            f"{name} has no header: row {grid.index[0]} ({some(header, 8)}) is like the rows "
+            f"beneath it. Name its {count(len(header), 'column')} in order with {option('names')}, "
+            "as in names=['condition', 'correct', 'rt'] (--names condition,correct,rt)."
+        )
+    return header
+
+
+def _given_header(name: str, grid: pd.DataFrame, names: list[str]) -> list[str]:
+    filled = [i for i, (_, cells) in enumerate(grid.items()) if _filled(cells).any()]
+    if not max(filled, default=0) < len(names) <= grid.shape[1]:
+        raise InputError(
+            f"{option('names')} gives {count(len(names), 'name')}, but {name} has "
+            f"{count(max(filled, default=0) + 1, 'column')}. Name each of them, in order."
+        )
+    return names + [""] * (grid.shape[1] - len(names))
+
+
 def _name(cell: object) -> str:
-    return "" if pd.isna(cell) is True else label(cell).strip().lstrip("\ufeff")
+    return "" if pd.isna(cell) is True else plain_spaces(label(cell))
 
 
 def _filled(cells: pd.Series) -> pd.Series:

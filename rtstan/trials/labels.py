@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rtstan.trials.wording import some
+# Written out, because the engines behind pandas' text columns disagree on what \s covers.
+SPACES = "\t\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 
 
 def label(value: Any) -> str:
@@ -15,6 +17,11 @@ def label(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def plain_spaces(text: str) -> str:
+    """The text with every kind of space as a plain one, and none at its ends."""
+    return re.sub(f"[{SPACES}]", " ", re.sub(f"[{INVISIBLE}]", "", text)).strip()
 
 
 def as_labels(values: pd.Series) -> pd.Series:
@@ -48,17 +55,13 @@ def natural_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(distinct, key=pieces))
 
 
-def merge_case(values: pd.Series, notes: list[str]) -> pd.Series:
-    """Give labels that differ only in case their commonest spelling."""
+def case_variants(values: pd.Series) -> dict[str, str]:
+    """Each label that differs only in case from a commoner one, with that one."""
     counts = values.value_counts().sort_index(ascending=False)
     spellings = counts.sort_values(ascending=False, kind="stable").index
     folded = spellings.str.casefold()
     rarer = folded.duplicated()
     if not rarer.any():
-        return values
+        return {}
     commonest = dict(zip(folded[~rarer], spellings[~rarer], strict=True))
-    notes.append(
-        f"In {values.name!r}, {some(spellings[rarer])} differed from other labels only in case, "
-        "and were merged with them; case_sensitive=True keeps them apart."
-    )
-    return relabel(values, lambda text: commonest[text.casefold()])
+    return {text: commonest[text.casefold()] for text in spellings[rarer]}

@@ -1,17 +1,19 @@
 """`read_trials`: the reader's steps, in order."""
 
 from collections.abc import Sequence
+from types import EllipsisType
 
 import numpy as np
 import pandas as pd
 
 from rtstan.errors import InputError
-from rtstan.trials import nontrials, outcomes, sequence, signs
+from rtstan.trials import identity, nontrials, omissions, outcomes, piles, signs
 from rtstan.trials.choices import Choices, encode, find_accumulators
+from rtstan.trials.copies import refuse_copies
 from rtstan.trials.labels import as_labels, natural_order
 from rtstan.trials.request import Request
-from rtstan.trials.rows import Rows
-from rtstan.trials.selection import outcome_sources, select
+from rtstan.trials.rows import OUTCOMES, Rows
+from rtstan.trials.selection import select
 from rtstan.trials.sources import Source, load
 from rtstan.trials.trials import Trials, Unit
 from rtstan.trials.units import find_unit, to_seconds
@@ -22,7 +24,7 @@ from rtstan.trials.wording import some
 def read_trials(
     source: Source,
     *,
-    subject: str | Sequence[str] | None = None,
+    subject: str | Sequence[str] | EllipsisType | None = ...,
     rt: str = "rt",
     response: str | None = None,
     correct_response: str | None = None,
@@ -37,18 +39,23 @@ def read_trials(
     nogo: str | float | None = None,
     truncated: Sequence[float | None] | None = None,
     case_sensitive: bool = False,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    names: str | Sequence[str] | None = None,
 ) -> Trials:
     """Read a table of trials, check it, and account for every row.
 
-    Each column argument is a column's name or an expression, such as `"err == 0"`.
+    Each column argument is a column's name or an expression, such as `"err == 0"`. Files also
+    have columns from their paths: `file_name`, `folder_name`, and `sub` for a name with `sub-01`.
 
     Parameters
     ----------
     source
         A path, a glob, a folder, a list of these, or a DataFrame. Files may be delimited text,
-        Excel, Parquet, SPSS or JSON records.
+        Excel, Parquet, SPSS, R's data files or JSON records.
     subject
-        One column, or several where ids repeat across groups. Without it, each file is a subject.
+        Required: one column, or several where ids repeat across groups. None says that all rows
+        are one person's.
     rt
         The response time, in seconds or milliseconds.
     response, correct_response, correct
@@ -61,12 +68,13 @@ def read_trials(
         Which trials to use, such as `"block > 0"`. It may not select on accuracy, nor on RT
         unless `truncated` gives the same bounds.
     drop_unusable
-        Set unusable trials aside rather than stop. No trial is unusable for being fast or slow.
+        Set unusable trials aside rather than stop. It never removes a slow trial or a timeout.
     deadline
-        When responses stopped being recorded: a number in the data's unit, or a column. Trials
-        with no RT are then omissions.
+        When responses stopped being recorded: a number in the data's unit, a column, or
+        "observed" for each subject's slowest response. Trials with no response before it are
+        omissions.
     no_response
-        The code, or codes, logged in place of an RT or a response when there was none.
+        The code, or codes, logged in place of an RT, a response or a score when there was none.
     nogo
         In a go/no-go task, the label of the response that consists of withholding.
     truncated
@@ -74,6 +82,12 @@ def read_trials(
         leaves a side open.
     case_sensitive
         Keep apart labels that differ only in case, as `a` and `A` do in a letter-matching task.
+    encoding
+        For text that is not UTF-8, marked UTF-16 or Windows-1252.
+    decimal
+        "." or ",", where a file does not show which is its decimal mark.
+    names
+        The columns of files that have no header, in order.
 
     Raises
     ------
@@ -81,7 +95,7 @@ def read_trials(
         If the data cannot be read as declared. The message names the cause and the way on.
     """
     request = Request.of(
-        subject=subject,
+        subject=None if subject is ... else subject,
         rt=rt,
         response=response,
         correct_response=correct_response,
@@ -96,28 +110,41 @@ def read_trials(
         nogo=nogo,
         truncated=truncated,
         case_sensitive=case_sensitive,
+        encoding=encoding,
+        decimal=decimal,
+        names=names,
     )
-    rows = Rows(load(source, request.words), request)
+    raw = load(source, request)
+    if subject is ...:
+        raise identity.no_subject(raw)
+    rows = Rows(raw, request)
 
     nontrials.find_blank_looking_keys(rows)
-    nontrials.set_aside_non_trials(rows)
+    nontrials.sort_blank_rows(rows)
     if not len(rows):
-        columns = some(rows.read_from("rt", "response", "correct", "correct_response"))
+        columns = some(rows.read_from(*OUTCOMES))
         raise InputError(f"There are no trials: no row has anything in {columns}.")
-    rows.notes += rows.retype()
-    sequence.number_trials(rows)
+    rows.retype()
+    identity.identify(rows)
+    identity.number_trials(rows)
     outcomes.read_outcomes(rows)
     select(rows)
 
     outcomes.check_columns(rows)
+    piles.refuse_code(rows)
     signs.check_times(rows)
     rt_unit = find_unit(rows)
+    omissions.apply_deadline(rows)
     accumulators = find_accumulators(rows)
     remove_unusable(rows, accumulators, rt_unit)
-    sequence.check_sequences(rows)
+    piles.refuse_piles(rows, rt_unit)
+    refuse_copies(rows)
+    identity.check_identities(rows)
     choices = encode(rows, accumulators)
     signs.check_choices(rows, choices)
 
+    omissions.finish(rows)
+    nontrials.note_inferred_trials(rows)
     _finish_table(rows)
     return _assemble(rows, choices, rt_unit)
 
@@ -138,7 +165,6 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     trial = found["trial"].to_numpy()
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
     deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
-    roles = ("rt", "response", "correct", "correct_response")
     unsorted = Trials(
         table=rows.table,
         subject=pd.Index(subjects).get_indexer(found["subject"]).astype(np.int64),
@@ -157,8 +183,9 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         set_aside=rows.ledger(),
         arguments=request.given,
         notes=tuple(dict.fromkeys(rows.notes)),
-        sources={role: outcome_sources(rows, role) for role in roles if rows.has(role)},
-        trial_is_ambiguous=sequence.trial_is_ambiguous(rows),
+        sources={role: rows.outcome_sources(role) for role in OUTCOMES if rows.has(role)},
+        trial_is_ambiguous=identity.trial_is_ambiguous(rows),
+        column_notes=rows.column_notes,
         declared_columns=tuple(rows.read_from(*rows.specs)),
     )
     return unsorted.take(np.arange(len(rows)))  # which sorts by subject

@@ -1,16 +1,20 @@
 """The arguments of `read_trials`, checked and brought to one form."""
 
+import codecs
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from rtstan.errors import InputError
-from rtstan.trials.labels import label
+from rtstan.trials.labels import label, plain_spaces
 from rtstan.trials.wording import option
+
+OBSERVED = "observed"  # a deadline that is each subject's slowest response
 
 _ONE_COLUMN = ("rt", "response", "correct_response", "correct", "trial", "keep")
 _UNITS = {"s": "s", "sec": "s", "seconds": "s", "ms": "ms", "msec": "ms", "milliseconds": "ms"}
@@ -28,6 +32,9 @@ class Request:
     no_response: list[str]
     nogo: str | None
     truncated: tuple[float, float] | None
+    encoding: str | None
+    decimal: str | None
+    names: list[str]
     given: dict[str, Any]
 
     @classmethod
@@ -37,7 +44,7 @@ class Request:
         several = {role: _listed(given[role]) for role in ("subject", "session")}
         columns |= {role: specs for role, specs in several.items() if specs}
         deadline = _deadline(given["deadline"])
-        if deadline is None and given["deadline"] is not None:
+        if deadline is None and given["deadline"] not in (None, OBSERVED):
             columns["deadline"] = [given["deadline"]]
         for role, specs in (columns | {"rt": [given["rt"]]}).items():
             if not all(isinstance(spec, str) and spec.strip() for spec in specs):
@@ -47,6 +54,10 @@ class Request:
                 )
         if given["unit"] is not None and str(given["unit"]).casefold() not in _UNITS:
             raise InputError(f"{option('unit')} is 's' or 'ms', not {given['unit']!r}.")
+        if given["decimal"] not in (None, ".", ","):
+            raise InputError(f"{option('decimal')} is '.' or ',', not {given['decimal']!r}.")
+        if given["subject"] == []:
+            raise InputError(f"{option('subject')} needs a column, or None for one person.")
         truncated = _bounds(given["truncated"])
         if truncated:
             given["truncated"] = [truncated[0], None if math.isinf(truncated[1]) else truncated[1]]
@@ -59,6 +70,9 @@ class Request:
             no_response=[label(code).strip() for code in _listed(given["no_response"])],
             nogo=None if given["nogo"] is None else label(given["nogo"]).strip(),
             truncated=truncated,
+            encoding=_encoding(given["encoding"]),
+            decimal=given["decimal"],
+            names=_names(given["names"]),
             given=given,
         )
         request._check_together()
@@ -68,13 +82,14 @@ class Request:
     def has_deadline(self) -> bool:
         return self.given["deadline"] is not None
 
-    @property
+    @cached_property
     def words(self) -> set[str]:
         """Everything in the arguments that may be a column's name: how a header is recognised."""
-        specs = [spec for specs in self.columns.values() for spec in specs]
-        unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", " ", " ".join(specs))
-        tokens = re.findall(r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*", unquoted)
-        return {word.strip("` ").casefold() for word in specs + tokens} - {"true", "false"}
+        return _words([spec for specs in self.columns.values() for spec in specs])
+
+    @cached_property
+    def rt_words(self) -> set[str]:
+        return _words(self.columns["rt"])
 
     def _check_together(self) -> None:
         if self.nogo is not None and not (self.nogo and self.has_deadline):
@@ -95,6 +110,35 @@ class Request:
                         f"{option(other)} and {option(role)} are both {self.given[role]!r}: "
                         "each needs its own column."
                     )
+
+
+def _words(specs: list[str]) -> set[str]:
+    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", " ", " ".join(specs))
+    tokens = re.findall(r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*", unquoted)
+    return {plain_spaces(word.strip("` ")).casefold() for word in specs + tokens} - {
+        "true",
+        "false",
+    }
+
+
+def _encoding(name: Any) -> str | None:
+    try:
+        return None if name is None else codecs.lookup(name).name
+    except (LookupError, TypeError):
+        raise InputError(
+            f"{option('encoding')} is a name such as 'shift_jis' or 'cp1251', not {name!r}."
+        ) from None
+
+
+def _names(value: Any) -> list[str]:
+    """From a list, or from one text with commas between the names."""
+    listed = value.split(",") if isinstance(value, str) else _listed(value)
+    names = [plain_spaces(str(name)) for name in listed]
+    if len(set(names)) < len(names) or not all(names):
+        raise InputError(
+            f"{option('names')} needs a different name for each column, not {value!r}."
+        )
+    return names
 
 
 def _plain(value: Any) -> Any:
@@ -118,7 +162,9 @@ def _deadline(value: Any) -> float | None:
     except (TypeError, ValueError):
         return None
     if isinstance(value, bool) or not 0 < number < math.inf:
-        raise InputError(f"{option('deadline')} is a positive time or a column, not {value!r}.")
+        raise InputError(
+            f"{option('deadline')} is a positive time, a column or {OBSERVED!r}, not {value!r}."
+        )
     return number
 
 

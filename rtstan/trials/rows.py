@@ -1,5 +1,6 @@
 """`Rows`: the rows still in play while the reader works, and why each of the others left."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -11,12 +12,14 @@ from rtstan import expressions
 from rtstan.arrays import Floats
 from rtstan.errors import InputError, suggest
 from rtstan.trials.cells import as_numbers, clean
-from rtstan.trials.labels import merge_case
+from rtstan.trials.decimals import with_decimal_points
+from rtstan.trials.labels import case_variants, plain_spaces, relabel
 from rtstan.trials.request import Request
 from rtstan.trials.sources import Raw
-from rtstan.trials.wording import option, some
+from rtstan.trials.wording import in_expression, option, some
 
-_OUTCOMES = ("rt", "response", "correct", "correct_response")
+OUTCOMES = ("rt", "response", "correct", "correct_response")
+POSITION = "trial_position"
 
 
 class Rows:
@@ -29,16 +32,19 @@ class Rows:
         self.raw = raw
         self.request = request
         self.notes: list[str] = []
+        self.column_notes: dict[str, str] = {}
         self.keys: set[str] = set()  # response keys that look like missing values
         self.specs = {
             role: [name for spec in specs for name in self._as_in_file(spec)]
             for role, specs in request.columns.items()
+            if (role, specs) != ("trial", [POSITION]) or POSITION in raw.cells
         }
         self.sources = {
             role: [name for spec in specs for name in self._columns_in(role, spec)]
             for role, specs in self.specs.items()
         }
-        self.table = raw.cells.copy(deep=False)
+        self._read_decimals()
+        self.table = self.raw.cells.copy(deep=False)
         self.found = pd.DataFrame(index=self.table.index)
         self._reasons = np.full(len(self.table), "", dtype=object)
         for position, why in raw.not_trials.items():
@@ -62,21 +68,52 @@ class Rows:
         spec = self.specs[role][part]
         return self.table[spec] if spec in self.table else expressions.evaluate(spec, self.table)
 
+    def operand(self, role: str, part: int = 0) -> str:
+        """A declared column or expression, as it can stand inside another expression."""
+        spec = self.specs[role][part]
+        return in_expression(spec) if spec in self.table else f"({spec})"
+
     def numbers(self, role: str) -> Floats:
-        return as_numbers(self.column(role), decimal_comma=self.raw.decimal_comma)
+        return as_numbers(self.column(role))
+
+    def outcome_sources(self, role: str) -> list[str]:
+        """A role's columns, less the design's: in `correct="key == side"`, `side` is no outcome."""
+        columns, responses = self.read_from(role), self.read_from("response")
+        if role == "correct" and set(columns) & set(responses):
+            return [name for name in columns if name in responses]
+        return columns
+
+    def design_columns(self) -> list[str]:
+        """The files' own columns that hold neither outcomes nor ids."""
+        others = {*self.read_from(*OUTCOMES, "subject"), *self.raw.from_path}
+        return [name for name in self.table if name not in others]
+
+    def files(self) -> pd.Series:
+        """The index of each row's file."""
+        return pd.Series(self.raw.file[self.table.index], index=self.table.index)
+
+    def note(self, fact: str, advice: str = "", column: str | None = None) -> None:
+        """Record what was inferred. A note that quotes an undeclared `column` is kept with it."""
+        text = f"{fact}\n{advice}".strip()
+        if column is None or column in self.read_from(*self.specs):
+            self.notes.append(text)
+        else:
+            self.column_notes[column] = (
+                f"{fact} {self.column_notes[column]}" if column in self.column_notes else text
+            )
 
     def clean_column(self, name: str) -> None:
         """Type a column from its raw cells, judging by the rows still in play."""
         self.table[name] = self._clean(name, self.raw.cells[name].iloc[self.table.index])
 
-    def retype(self) -> list[str]:
-        """Type text columns again, since their words may have left. Returns notes on merging."""
-        notes: list[str] = []
+    def retype(self) -> None:
+        """Type text columns again, since their words may have left, and merge labels by case."""
         for name in self.text_columns():
             self.clean_column(name)
+        never_merged = {*self.read_from("subject"), *self.raw.from_path}
         for name in [] if self.request.case_sensitive else self.text_columns():
-            self.table[name] = merge_case(self.table[name], notes)
-        return notes
+            if name not in never_merged and (variants := case_variants(self.table[name])):
+                self._merge_case(name, variants)
 
     def settle_types(self) -> None:
         """Make numeric any column whose only words were in rows that have been set aside."""
@@ -105,7 +142,7 @@ class Rows:
         positions = self.table.index[np.asarray(mask, dtype=bool)]
         by_file: dict[str, list[str]] = {}
         for position in positions[:most]:
-            name = self.raw.names[self.raw.file[position]]
+            name = self.raw.sheets[self.raw.file[position]].name
             by_file.setdefault(name, []).append(str(self.raw.row[position]))
         places = [
             f"row{'s' * (len(rows) > 1)} {', '.join(rows)} of {name}"
@@ -115,12 +152,40 @@ class Rows:
             f" and {len(positions) - most:,} more" * (len(positions) > most)
         )
 
+    def _read_decimals(self) -> None:
+        declared = self.request.decimal
+        cells, ungrouped, had_commas = with_decimal_points(self.raw, self.read_from("rt"), declared)
+        self.raw = dataclasses.replace(self.raw, cells=cells)
+        if declared:
+            return
+        advice = f"{option('decimal')} sets the decimal mark."
+        if had_commas:
+            self.note("The comma was taken to be the decimal mark.", advice)
+        for name in dict.fromkeys(ungrouped):
+            self.note(f"In {name!r}, a mark was read as setting off thousands.", advice, name)
+
+    def _merge_case(self, name: str, variants: dict[str, str]) -> None:
+        unsure = [pair for pair in variants.items() if not "".join(pair).isascii()]
+        if unsure and any(sheet.encoding_is_assumed for sheet in self.raw.sheets):
+            raise InputError(
+                f"Read as Windows-1252, {name!r} has labels that differ only in case "
+                f"({some(unsure[0])}), as different words of another script may. Name the "
+                f"encoding, as in {option('encoding', 'cp1252')} or 'shift_jis'."
+            )
+        self.table[name] = relabel(self.table[name], lambda text: variants.get(text, text))
+        self.note(
+            f"In {name!r}, {some(variants)} differed from other labels only in case, and were "
+            "merged with them.",
+            f"{option('case_sensitive', True)} keeps them apart.",
+            name,
+        )
+
     def _clean(self, name: str, cells: pd.Series) -> pd.Series:
         return clean(
             cells,
-            declared=name in self.read_from(*_OUTCOMES, "subject", "trial", "deadline"),
+            declared=name in self.read_from(*OUTCOMES, "subject", "trial", "deadline"),
             identifies=name in self.read_from("subject", "session"),
-            decimal_comma=self.raw.decimal_comma,
+            file=self.raw.file[cells.index],
             keys=self.keys if name in self.read_from("response", "correct_response") else (),
         )
 
@@ -135,7 +200,7 @@ class Rows:
         """
         known = list(self.raw.cells)
         for parts in [spec], spec.split(","):
-            names = [part.strip(" `") for part in parts]
+            names = [plain_spaces(part.strip(" `")) for part in parts]
             matches = [[x] if x in known else [y for y in known if y.lower() == x] for x in names]
             if all(len(match) == 1 for match in matches):
                 return [match[0] for match in matches]
@@ -154,14 +219,14 @@ class Rows:
         else:
             quoted = expressions.quote_columns(spec, known)
             try:
-                names = expressions.validate(quoted, expressions.FUNCTIONS)
+                names = expressions.validate(quoted, expressions.COLUMN_FUNCTIONS)
             except InputError as error:
                 raise InputError(
                     f"{option(role)} is neither a column nor an expression. {error} "
                     f"For a column: {suggest(spec, known)}"
                 ) from None
         for name in sorted(names - set(known)):
-            place = self.raw.names[0] if len(self.raw.names) == 1 else "the files"
+            place = self.raw.names[0] if len(self.raw.sheets) == 1 else "the files"
             quotes = f" If it is a label, quote it: '{name}'." * (name != spec)
             raise InputError(
                 f"There is no column {name!r} in {place}, for {option(role)}. "

@@ -10,6 +10,8 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from rtstan import expressions
 from rtstan.errors import InputError
 from rtstan.trials.rows import Rows
+from rtstan.trials.stand_ins import refuse_stand_in
+from rtstan.trials.unusable import are_slowest, may_be_code
 from rtstan.trials.wording import option
 
 NOT_KEPT = "left out by keep"
@@ -23,20 +25,22 @@ def select(rows: Rows) -> None:
     query = rows.specs["keep"][0]
     quoted = f"`{query}`" if query in rows.table else expressions.quote_columns(query, rows.table)
     on_design, on_rt, on_response = [], [], []
-    for clause in _clauses(expressions.parse(quoted, expressions.FUNCTIONS)):
+    for clause in _clauses(expressions.parse(quoted, expressions.COLUMN_FUNCTIONS)):
         used = expressions.variables(clause)
         if used & set(rows.read_from("rt")):
             on_rt.append(clause)
         elif used and used <= set(rows.read_from("response")):
             on_response.append(clause)
-        elif used & set(outcome_sources(rows, "response") + outcome_sources(rows, "correct")):
+        elif used and used <= set(rows.read_from("correct")) and _only_unscored(rows, clause):
+            rows.set_aside(~_passes(rows, clause), NOT_KEPT)
+        elif used & set(rows.outcome_sources("response") + rows.outcome_sources("correct")):
             raise _on_accuracy(query)
         else:
             on_design.append(clause)
 
     for clause in on_design:
         kept = _passes(rows, clause)
-        _check_stand_in(rows, query, kept)
+        refuse_stand_in(rows, expressions.variables(clause), kept)
         rows.set_aside(~kept, NOT_KEPT)
     for clause in on_response:
         kept = _passes(rows, clause)
@@ -49,14 +53,6 @@ def select(rows: Rows) -> None:
         name = rows.read_from("keep")[0]
         values = rows.raw.cells[name].dropna().astype(str).unique()[:8].tolist()
         raise InputError(f"{option('keep', query)} keeps no trial. {name!r} holds {values}.")
-
-
-def outcome_sources(rows: Rows, role: str) -> list[str]:
-    """A role's columns, less the design's: in `correct="key == side"`, `side` is no outcome."""
-    columns, responses = rows.read_from(role), rows.read_from("response")
-    if role == "correct" and set(columns) & set(responses):
-        return [name for name in columns if name in responses]
-    return columns
 
 
 def _clauses(tree: ast.expr) -> list[ast.expr]:
@@ -76,6 +72,15 @@ def _passes(rows: Rows, clause: ast.expr) -> pd.Series:
     return (values == 1).fillna(False).astype(bool)
 
 
+def _only_unscored(rows: Rows, clause: ast.expr) -> bool:
+    """Whether a clause rejects only rows of another kind, as Presentation's `other` events are."""
+    rejected = rows.found[~_passes(rows, clause)]
+    is_word = rows.column("correct")[rejected.index].notna()
+    return bool(len(rejected) and (rejected["correct"].isna() & is_word).all()) and not (
+        are_slowest(rows, ~_passes(rows, clause)) or rows.request.no_response
+    )
+
+
 def _only_strays(rows: Rows, rejected: pd.Series) -> bool:
     """Whether the rejected rows are a few presses of keys that are never right."""
     found = rows.found
@@ -83,30 +88,10 @@ def _only_strays(rows: Rows, rejected: pd.Series) -> bool:
     right = found["correct_response"].dropna().unique() if rows.has("correct_response") else []
     return not (
         strays.isin(right).any()
-        or (rows.request.has_deadline and found["silent"][rejected].any())
+        or (found["unanswered"] & ~found["doubtful"])[rejected].any()
+        or are_slowest(rows, rejected)
         or strays.count() > _STRAY_SHARE * len(rows)
     )
-
-
-def _check_stand_in(rows: Rows, query: str, kept: pd.Series) -> None:
-    """Catch a column that was not declared as an outcome but selects on one."""
-    found = rows.found
-    timed = found["rt"] > 0
-    rejected, staying = timed & ~kept, timed & kept
-    if rejected.sum() < 5 or not staying.any():
-        return
-    right = found.get("correct")
-    if rows.has("response") and rows.has("correct_response"):
-        right = (found["response"] == found["correct_response"]).astype(float)
-        right = right.where(found["response"].isin(found["correct_response"].dropna().unique()))
-    if right is not None and (right[staying] == 1).all() and (right[rejected] == 0).all():
-        raise _on_accuracy(query)
-    inside = found["rt"][rejected].between(found["rt"][staying].min(), found["rt"][staying].max())
-    if inside.mean() < 0.5 and rows.request.truncated is None:
-        rows.notes.append(
-            "Most trials that keep left out are faster or slower than all that it kept. If it "
-            f"repeats a trimming of RTs, the fit is biased unless {option('truncated')} says so."
-        )
 
 
 def _within_truncation(rows: Rows, query: str, clauses: list[ast.expr]) -> pd.Series:
@@ -123,8 +108,8 @@ def _within_truncation(rows: Rows, query: str, clauses: list[ast.expr]) -> pd.Se
     declared = rows.request.truncated
     if not declared or lower not in {0, declared[0]} or upper not in {math.inf, declared[1]}:
         raise _on_rt(query, (lower, upper))
-    if rows.request.has_deadline and math.isinf(upper):
-        kept |= rows.found["silent"]  # an omission is slower than any lower bound
+    if math.isinf(declared[1]):  # an omission is slower than any lower bound
+        kept |= rows.found["unanswered"] | may_be_code(rows)
     return kept
 
 
@@ -149,7 +134,7 @@ def _limits(clause: ast.expr, rt: str) -> list[tuple[bool, bool, float]] | None:
 def _on_rt(query: str, bounds: tuple[float, float] | None) -> InputError:
     if bounds is None or bounds == (0, math.inf):
         way_on = (
-            f"For trials with no usable RT, give {option('deadline')} or "
+            f"For trials with no response, give {option('deadline')}; for impossible RTs, "
             f'{option("drop_unusable", True)}. To trim, use fixed bounds, as in "0.2 < rt < 3", '
             f"and declare the same ones with {option('truncated')}."
         )
@@ -169,5 +154,6 @@ def _on_accuracy(query: str) -> InputError:
     return InputError(
         f"keep={query!r} selects on accuracy or on the response. That is trimming, which biases "
         "the fit: the model needs errors and omissions too. Keep them; "
+        f"{option('deadline')} and {option('no_response')} declare timeouts, and "
         f"{option('drop_unusable', True)} removes presses of stray keys."
     )

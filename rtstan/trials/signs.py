@@ -6,13 +6,14 @@ import pandas as pd
 from rtstan.errors import InputError
 from rtstan.trials.cells import as_numbers
 from rtstan.trials.choices import Choices
+from rtstan.trials.omissions import is_late
 from rtstan.trials.rows import Rows
 from rtstan.trials.wording import count, option, some
 
 
 def check_times(rows: Rows) -> None:
-    """Refuse RTs that are a stimulus's duration or a clock's reading; note piles of one value."""
-    timed = rows.found[rows.found["rt"].between(0, np.inf, inclusive="neither")]
+    """Refuse RTs that are a stimulus's duration or a clock's reading."""
+    timed = rows.found[rows.found["rt"].between(0, np.inf, inclusive="neither") & ~is_late(rows)]
     rt, name = timed["rt"], rows.specs["rt"][0]
     if len(rt) < 10:
         return
@@ -28,12 +29,6 @@ def check_times(rows: Rows) -> None:
         raise InputError(
             f"{name!r} rises from each trial to the next, so it looks like a clock, not an RT. "
             f"Name the RT column with {option('rt')}, or subtract the onset: rt='end - onset'."
-        )
-    slowest = (rt == rt.max()).sum()
-    if slowest >= max(5, 0.002 * len(rt), 3 * (rt == rt[rt < rt.max()].max()).sum()):
-        rows.notes.append(
-            f"{count(slowest, 'trial')} have exactly the slowest RT, {rt.max():g}. If it marks a "
-            f"timeout, give it as {option('no_response')}, with {option('deadline')}."
         )
 
 
@@ -65,15 +60,24 @@ def check_choices(rows: Rows, choices: Choices) -> None:
 def note_odd_columns(rows: Rows) -> None:
     """Say where a column became labels although its user may have meant otherwise."""
     declared = rows.read_from("subject", "session", "rt", "response", "correct", "correct_response")
+    factors = rows.raw.factors
     for name in rows.text_columns():
-        if name in declared or name in rows.raw.factors:
+        if name in {*declared, *rows.raw.from_path} or name in factors:
             continue
-        distinct = pd.Series(rows.table[name].dropna().unique())
-        words = distinct[np.isnan(as_numbers(distinct))]
-        if 0 < len(words) <= len(distinct) / 4:
-            rows.notes.append(f"{name!r} was read as labels, not numbers: it holds {some(words)}.")
+        distinct = pd.Series(rows.table[name].dropna().unique(), dtype=str)
+        numbers = pd.Series(as_numbers(distinct))
+        words, twins = (
+            distinct[numbers.isna()],
+            distinct[numbers.notna() & numbers.duplicated(False)],
+        )
+        if 0 < len(words) <= len(distinct) / 4 or words.str.fullmatch(r"-?\d+,\d+").any():
+            advice = f"{option('decimal')} sets the decimal mark." * any("," in x for x in words)
+            fact = f"{name!r} was read as labels, not numbers: it holds {some(words)}."
+            rows.note(fact, advice, name)
+        elif len(twins):
+            rows.note(f"{name!r} was read as labels, to keep {some(twins)} apart.", column=name)
         elif (distinct == "None").any():
-            rows.notes.append(f"In {name!r}, 'None' was read as a label, not as missing.")
+            rows.note(f"In {name!r}, 'None' was read as a label, not as missing.", column=name)
 
 
 def _check_all_chosen(rows: Rows, choices: Choices, chosen: np.ndarray) -> None:
@@ -93,9 +97,9 @@ def _check_all_chosen(rows: Rows, choices: Choices, chosen: np.ndarray) -> None:
         )
     rare = counts.index[counts < 0.01 * counts.sum()]
     if choices.kind == "response" and len(rare):
-        rows.notes.append(
-            f"Response {some(rare)} was given on under 1% of trials but has its own accumulator. "
-            f"If it is a stray key, leave it out with {option('keep')}."
+        rows.note(
+            f"Response {some(rare)} was given on under 1% of trials and had its own accumulator.",
+            f"If it is a stray key, leave it out with {option('keep')}.",
         )
 
 
@@ -105,10 +109,11 @@ def _check_accuracy(rows: Rows, choices: Choices, right: np.ndarray) -> None:
     role = "correct_response" if rows.has("correct_response") else "correct"
     name = rows.specs[role][0]
     if accuracy < min(0.7 * chance, chance - 3 * error):
+        operand = rows.operand(role)
         cause = (
             "Its labels may be swapped, or it may hold something other than the right response."
             if role == "correct_response"
-            else f"If it marks errors, give {option('correct', f'{name} == 0')}. With more than "
+            else f"If it marks errors, give {option('correct', f'{operand} == 0')}. With more than "
             f"two choices, give {option('response')} and {option('correct_response')}."
         )
         raise InputError(
@@ -116,12 +121,12 @@ def _check_accuracy(rows: Rows, choices: Choices, right: np.ndarray) -> None:
             f"{option(role, name)}. {cause}"
         )
     if accuracy < chance + 0.05 and len(right) >= 100:
-        rows.notes.append(
-            f"Accuracy is {accuracy:.0%}, no better than chance. Check {name!r}, and whether keys "
-            "were swapped for some subjects."
+        rows.note(
+            f"Accuracy was {accuracy:.0%}, no better than chance.",
+            f"Check {name!r}, and whether keys were swapped for some subjects.",
         )
     if accuracy == 1:
-        rows.notes.append(
-            "There are no errors, so the data say little about the wrong response's accumulator. "
-            "If errors were removed, put them back."
+        rows.note(
+            "There were no errors, so the data say little about the wrong response's accumulator.",
+            "If errors were removed, put them back.",
         )

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
+from rtstan.trials.omissions import is_late
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import PER_SECOND, Unit
 from rtstan.trials.wording import option, some
@@ -24,10 +25,14 @@ def to_seconds(times: ArrayLike, unit: Unit) -> Floats:
 def find_unit(rows: Rows) -> Unit:
     """The unit of the RTs, and so of the deadline and the truncation bounds."""
     rt = rows.found["rt"]
-    rt = rt[(rt > 0) & np.isfinite(rt)]
+    rt = rt[(rt > 0) & np.isfinite(rt) & ~(is_late(rows) & rt.duplicated())]  # a code counts once
     name = rows.specs["rt"][0]
     if rt.empty:
         raise InputError(f"{option('rt', name)} has no time above zero: is it the right column?")
+    if name == "RT" and "RT Uncertainty" in rows.table and not rows.request.unit:
+        raise InputError(
+            f"Presentation's logs give times in tenths of a ms: give {option('rt', 'RT / 10')}."
+        )
     _refuse_mixed_units(rows, rt)
     median = rt.median()
     units: tuple[Unit, ...] = ("s", "ms")
@@ -38,7 +43,7 @@ def find_unit(rows: Rows) -> Unit:
         raise InputError(
             f"The median of {name!r} is {median:g}, which is no RT in seconds or milliseconds. "
             f"Is it the right column? Convert another unit with an expression, as in "
-            f"{option('rt', f'{name} / 1000')}."
+            f"{option('rt', rows.operand('rt') + ' / 1000')}."
         )
     if declared and declared not in possible:
         raise InputError(
@@ -52,7 +57,7 @@ def find_unit(rows: Rows) -> Unit:
         )
     unit = next(unit for unit in units if unit == declared) if declared else usual[0]
     if not declared:
-        rows.notes.append(f"RTs were taken to be in {unit}, from their median of {median:.4g}.")
+        rows.note(f"RTs were taken to be in {unit}, from their median of {median:.4g}.")
     _check_limits(rows, rt, unit)
     return unit
 
@@ -93,9 +98,8 @@ def _check_limits(rows: Rows, rt: pd.Series, unit: Unit) -> None:
         wrong.append(("truncated", lower))
     if np.inf > upper > median * _OTHER_UNIT or upper < median:
         wrong.append(("truncated", upper))
-    if rows.request.has_deadline:
-        deadline = rows.found["deadline"][rt.index]
-        if (rt > deadline).mean() > 0.5 or deadline.median() > median * _OTHER_UNIT:
+    if (deadline := rows.found["deadline"][rt.index]).notna().any():
+        if (rt > 1.05 * deadline).mean() > 0.5 or deadline.median() > median * _OTHER_UNIT:
             wrong.append(("deadline", deadline.median()))
     for name, value in wrong:
         raise InputError(

@@ -7,135 +7,214 @@ import numpy as np
 import pandas as pd
 
 from rtstan.errors import InputError
+from rtstan.trials import advice
 from rtstan.trials.labels import as_labels, natural_order
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import Unit
 from rtstan.trials.units import to_seconds
 from rtstan.trials.wording import count, option, some
 
+_STRAY_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Fault:
+    """One reason why trials cannot be used.
+
+    It is not `droppable` where leaving those trials out could cut the slow tail or the errors, or
+    where they are so many that the fault is in the arguments.
+    """
+
     reason: str
     rows: pd.Series
     way_on: str = ""
     values: pd.Series | None = None  # the cells to quote
-    fatal_share: float = 1.0  # past this share of trials, the fault is not in the trials
+    droppable: bool = True
+    may_be_other_rows: bool = False  # such as instructions, and no trials at all
 
 
 def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> None:
     """Stop at unusable trials or, under `drop_unusable`, set each aside for its first fault."""
     reasons = pd.Series("", index=rows.table.index, dtype=object)
-    unusable = pd.Series(False, index=rows.table.index)
-    lines, fatal = [], False
+    unusable, odd = (pd.Series(False, index=rows.table.index) for _ in range(2))
+    lines, droppable = [], True
     for fault in (*_in_design(rows), *_in_time(rows, unit), *_in_choice(rows, accumulators)):
         new = fault.rows & ~unusable
         if new.any():
             reasons[new] = fault.reason
             unusable |= new
-            fatal |= new.mean() > fault.fatal_share
+            odd |= new & fault.may_be_other_rows
+            droppable &= fault.droppable
             values = [] if fault.values is None else as_labels(fault.values[new]).dropna().unique()
             quoted = f" ({some(values)})" if len(values) else ""
-            lines.append(f"- {new.sum():,}: {fault.reason}{quoted}, at {rows.where(new)}.")
-            lines[-1] += f" {fault.way_on}" * bool(fault.way_on)
+            line = f"- {new.sum():,}: {fault.reason}{quoted}, at {rows.where(new)}. {fault.way_on}"
+            lines.append(line.strip())
     if not lines:
         return
-    fatal |= (unusable | rows.found["silent"]).all()
-    if fatal or not rows.request.drop_unusable:
-        last = (
-            "That is too many to be stray trials: check the columns and options."
-            if fatal
-            else f"To leave them out, give {option('drop_unusable', True)}."
-        )
+    droppable &= not (unusable | rows.found["unanswered"]).all()
+    if not droppable or not rows.request.drop_unusable:
+        lines += [advice.for_other_rows(rows, odd)] if odd.any() else []
+        if droppable:
+            lines.append(f"To leave them out, give {option('drop_unusable', True)}.")
+        elif rows.request.drop_unusable:
+            lines.append("They are not dropped as unusable, because that could bias the fit.")
         head = f"{unusable.sum():,} of {count(len(rows), 'trial')} cannot be used:"
-        raise InputError("\n".join([head, *lines, last + _keep_hint(rows, unusable)]))
+        raise InputError("\n".join([head, *lines]))
     before = set(rows.found["subject"].dropna().unique())
     rows.set_aside(unusable, reasons)
     if lost := before - set(rows.found["subject"].unique()):
-        rows.notes.append(f"No usable trial was left for subject {some(natural_order(lost))}.")
+        rows.note(f"No usable trial was left for subject {some(natural_order(lost))}.")
+
+
+def are_slowest(rows: Rows, trials: pd.Series) -> bool:
+    """Whether some trials, or those among them with one response, lie at the top as timeouts do."""
+    rt = rows.found["rt"].where(rows.found["rt"] > 0)
+    others, theirs = rt[~trials], rt[trials].dropna()
+    groups = rows.found["response"].fillna("") if rows.has("response") else trials
+    slow = (theirs > others.quantile(0.95)).groupby(groups).agg(["sum", "size"])
+    last = (theirs >= 0.98 * others.max()).groupby(groups).all()
+    return bool((((slow["sum"] > slow["size"] / 2) & (slow["sum"] > 1)) | last).any())
+
+
+def may_be_code(rows: Rows) -> pd.Series:
+    """Trials whose RT is a word, or a value such as 0 or -1, and which show no sign of a response."""
+    found = rows.found
+    rt = found["rt"]
+    is_word = ~found["unanswered"] & rt.isna()
+    if is_word.any():  # several key presses in one cell are a response
+        is_word &= ~rows.column("rt").astype(str).str.startswith("[")
+    odd = is_word | ((rt <= 0) & (rt % 1 == 0))
+    if not odd.any():
+        return odd
+    responded = found["right"] == 1
+    if rows.has("response"):
+        responded |= found["response"].isin(found["response"][rt > 0].dropna().unique())
+    # Anticipations that were timed in whole ms each have a value of their own.
+    values = rt[odd].fillna(1)
+    is_round = values.isin([1, 0, -1, -9, -99, -999, -9999]) | (values.nunique() <= 2)
+    return (is_round & ~responded[odd].groupby(values).transform("any")).reindex(
+        odd.index, fill_value=False
+    )
 
 
 def _in_design(rows: Rows) -> Iterator[Fault]:
-    found = rows.found
-    files = pd.Series(rows.raw.file[found.index], index=found.index)
+    found, files = rows.found, rows.files()
     for name in rows.read_from(*(role for role in rows.specs if role != "keep")):
         lacking = [i for i, columns in enumerate(rows.raw.columns) if name not in columns]
         way_on = "Rename the column there, or leave the file out."
         yield Fault(f"the file has no column {name!r}", files.isin(lacking), way_on)
     yield Fault("no subject", found["subject"].isna())
+    with_deadline = "" if rows.request.has_deadline else f" and {option('deadline')}"
+    yield Fault(
+        "no RT, in a row that may or may not be a trial",
+        found["doubtful"],
+        f"If they are trials with no response, give {option('no_response', 'blank')}{with_deadline}.",
+        droppable=False,
+        may_be_other_rows=True,
+    )
+    missing = {"no trial number": ~np.isfinite(found["trial"])}
     if rows.has("session"):
-        yield Fault("no session", found["session"].isna())
-    yield Fault("no trial number", ~np.isfinite(found["trial"]))
-    if rows.request.has_deadline:
-        yield Fault("no deadline", ~found["deadline"].between(0, np.inf, inclusive="neither"))
+        missing["no session"] = found["session"].isna()
+    if rows.has("deadline"):
+        missing["no deadline"] = ~found["deadline"].between(0, np.inf, inclusive="neither")
+    for reason, trials in missing.items():
+        droppable = not _mostly_unanswered(rows, trials)
+        yield Fault(reason, trials, "Fill it in." * (not droppable), None, droppable, True)
 
 
 def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     found, request = rows.found, rows.request
-    silent, logged = found["silent"], rows.column("rt")
+    unanswered, logged = found["unanswered"], rows.column("rt")
     rt = pd.Series(to_seconds(found["rt"], unit), index=found.index)
-    as_omission = f"If that means no response, say so with {option('no_response')}"
-    as_omission += "." if request.has_deadline else f" and {option('deadline')}."
+    lower, upper = to_seconds(request.truncated or (0, np.inf), unit)
 
-    if rows.has("correct") and not request.nogo:
+    if not request.nogo and (withheld := _seem_withheld(rows)).mean() > _STRAY_SHARE:
         way_on = (
-            f"If withholding was the right response, declare a go/no-go task with "
-            f"{option('nogo')} and {option('deadline')}."
+            f"If withholding was the right response, declare a go/no-go task with {option('nogo')} "
+            f"and {option('deadline')}. If they were too slow, give {option('no_response', 'blank')}."
         )
-        yield Fault("correct with no RT", silent & (found["correct"] == 1), way_on, None, 0.05)
+        yield Fault("correct with no RT", withheld, way_on, droppable=False)
+    if np.isfinite(upper):  # an omission is slower than any bound
+        way_on = "`truncated` says that no such trial is left in the data."
+        yield Fault("outside the truncation bounds", unanswered | (rt > upper), way_on, logged)
     if not request.has_deadline:
         way_on = (
-            f"If time ran out, give {option('deadline')} to model them as omissions: "
-            "dropping them biases the fit."
+            f"{advice.for_timeouts(rows)} They are then omissions: dropping them biases the fit."
         )
-        yield Fault("no RT", silent, way_on)
-    unread = ~silent & ~np.isfinite(rt)
+        yield Fault("no RT, or no response in time", unanswered, way_on, None, False, True)
+
+    if way_on := advice.for_signed_rts(rows):
+        yield Fault("a negative RT", rt < 0, way_on, logged, droppable=False)
+    if (coded := may_be_code(rows)).any():
+        way_on = f"{advice.for_codes(rows, logged[coded])} Dropping timeouts biases the fit."
+        yield Fault("no real RT and no sign of a response", coded, way_on, logged, upper < np.inf)
+    unread = ~unanswered & ~np.isfinite(rt)
     several = logged[unread].astype(str).str.match(r"\[.*,").reindex(rt.index, fill_value=False)
     yield Fault("several RTs in one cell", several, "", logged)
-    yield Fault("RT is not a number", unread, as_omission, logged)
-    yield Fault("RT of zero or less", rt <= 0, as_omission, logged)
-    if request.truncated:
-        lower, upper = to_seconds(request.truncated, unit)
-        way_on = "`truncated` says that no such trial is left in the data."
-        outside = (rt < lower) | (rt > upper) | (silent & np.isfinite(upper))
-        yield Fault("outside the truncation bounds", outside, way_on, logged)
+    for reason, trials in {"RT is not a number": unread, "RT of zero or less": rt <= 0}.items():
+        yield Fault(reason, trials, advice.for_codes(rows, logged[trials]), logged)
+    way_on = "`truncated` says that no such trial is left in the data."
+    yield Fault("outside the truncation bounds", rt < lower, way_on, logged)
 
 
 def _in_choice(rows: Rows, accumulators: tuple[str, ...]) -> Iterator[Fault]:
     found, nogo = rows.found, rows.request.nogo
-    answered = ~found["silent"]
-    if rows.has("correct_response"):
-        if not nogo:
-            way_on = f"If the right response is to withhold, give {option('nogo')}."
-            yield Fault("no right response", found["correct_response"].isna(), way_on)
-        elif (found["correct_response"] == nogo).any():
-            yield Fault("no right response", found["correct_response"].isna())
+    answered = ~found["unanswered"]
+    if rows.has("correct_response") and (not nogo or (found["correct_response"] == nogo).any()):
+        unknown = found["correct_response"].isna()
+        if "blank" in rows.request.no_response or found["worded"][unknown].all():
+            unknown &= answered | found["late_rt"].notna()
+        way_on = f"If the right response is to withhold, give {option('nogo')}." * (not nogo)
+        droppable = not (unknown & ~answered).any()
+        yield Fault("no right response", unknown, way_on, None, droppable, True)
     if rows.has("correct") and not (rows.has("correct_response") and rows.has("response")):
         needed = answered | bool(nogo and not rows.has("correct_response"))
-        unscored = needed & found["correct"].isna()
-        yield Fault("not scored as right or wrong", unscored, "", rows.column("correct"))
+        unscored, scores = needed & found["correct"].isna(), rows.column("correct")
+        yield _unless_slowest(rows, "not scored as right or wrong", unscored, scores)
+    if not rows.has("response"):
+        return
+    response = found["response"]
+    yield _unless_slowest(rows, "an RT but no response", answered & response.isna(), response)
+    if nogo:
+        way_on = f"If that RT is only a filler, give it as {option('no_response')}."
+        timed = answered & (response == nogo)
+        yield Fault("an RT for a no-go response", timed, way_on, None, timed.mean() <= _STRAY_SHARE)
+    stray = answered & response.notna() & ~response.isin(accumulators)
+    reason = "a response that is no accumulator's"
+    way_on = f"The accumulators are {some(accumulators, 8)}."
+    if stray.mean() > 0.25:
+        way_on += f" These are too many to be stray keys. {advice.for_unmatched_keys(rows)}"
+        yield Fault(reason, stray, way_on, response, droppable=False)
+    yield _unless_slowest(rows, reason, stray, response, way_on)
+
+
+def _unless_slowest(
+    rows: Rows, reason: str, trials: pd.Series, values: pd.Series, way_on: str = ""
+) -> Fault:
+    """A fault that may be dropped, unless its trials look like timeouts."""
+    if not trials.any():
+        return Fault(reason, trials)
+    if are_slowest(rows, trials):
+        slowest = values[rows.found["rt"][trials].idxmax()]
+        way_on += f" They are among the slowest. {advice.for_codes(rows, pd.Series([slowest]))}"
+        return Fault(reason, trials, way_on.strip(), values, False, values[trials].hasnans)
+    return Fault(reason, trials, way_on, values, True, values[trials].hasnans)
+
+
+def _mostly_unanswered(rows: Rows, trials: pd.Series) -> bool:
+    return bool(rows.found["unanswered"][trials].mean() > 0.5)
+
+
+def _seem_withheld(rows: Rows) -> pd.Series:
+    """Trials scored as right that show no response, not even a late one."""
+    found = rows.found
+    if not rows.has("correct") or "blank" in rows.request.no_response:
+        return found["unanswered"] & False
+    late = found["late_rt"]
+    responded = (late > 1.02 * found["deadline"]) & (
+        late.map(late.value_counts()) < 0.5 * late.count()
+    )
     if rows.has("response"):
-        response = found["response"]
-        way_on = f"If time ran out, give {option('deadline')} and {option('no_response', 'blank')}."
-        yield Fault("an RT but no response", answered & response.isna(), way_on, found["rt"])
-        if nogo:
-            way_on = f"If that RT is only a filler, give it as {option('no_response')}."
-            yield Fault(
-                "an RT for a no-go response", answered & (response == nogo), way_on, None, 0.05
-            )
-        stray = answered & ~response.isin(accumulators)
-        way_on = f"The accumulators are {some(accumulators, 8)}."
-        yield Fault("a response that is no accumulator's", stray, way_on, response, 0.25)
-
-
-def _keep_hint(rows: Rows, unusable: pd.Series) -> str:
-    """Point to a column that sets the unusable rows apart, as jsPsych's `task` often does."""
-    outcomes = rows.read_from("rt", "response", "correct", "correct_response", "subject")
-    for name in rows.text_columns():
-        usual = rows.table[name][~unusable].unique()
-        if name in outcomes or len(usual) != 1 or pd.isna(usual[0]):
-            continue
-        if not (rows.table[name][unusable] == usual[0]).any():
-            column = name if name.isidentifier() else f"`{name}`"
-            return f" If they are not trials, give {option('keep', f'{column} == {usual[0]!r}')}."
-    return ""
+        keys = found["response"][found["rt"] > 0].dropna().unique()
+        responded = found["response"].isin(keys)
+    return found["unanswered"] & (found["correct"] == 1) & ~responded

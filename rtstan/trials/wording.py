@@ -1,5 +1,7 @@
 """Pieces of the reader's messages."""
 
+import re
+import shlex
 from collections.abc import Iterable
 from itertools import islice
 
@@ -11,8 +13,23 @@ def option(name: str, value: object = None) -> str:
         return f"{name}= ({flag})"
     if value is True:
         return f"{name}=True ({flag})"
-    typed = f'"{value}"' if " " in str(value) else value
-    return f"{name}={value!r} ({flag} {typed})"
+    typed = " ".join(
+        f"{flag}{'=' if str(item).startswith('-') else ' '}{_for_shell(str(item))}"
+        for item in (value if isinstance(value, list) else [value])
+    )
+    return f"{name}={value!r} ({typed})"
+
+
+def in_expression(column: str) -> str:
+    """A column's name as an expression must spell it."""
+    return column if re.fullmatch(r"[^\W\d][\w.]*", column) else f"`{column}`"
+
+
+def _for_shell(text: str) -> str:
+    """One word that a shell passes on unchanged. Double quotes also suit Windows."""
+    if re.search(r'[$`"\\]|!(?!=)', text):
+        return shlex.quote(text)
+    return text if text == shlex.quote(text) else f'"{text}"'
 
 
 def count(n: int, noun: str) -> str:
