@@ -20,9 +20,10 @@ trap 'rm -rf "$venv"' EXIT
   tests/trials \
   tests/test_storage.py \
   tests/output \
-  tests/checks/test_loo.py \
-  tests/checks/predictive/test_predictions.py \
-  tests/engine/test_compiler.py \
+  tests/plots \
+  tests/checks/test_loo.py::test_chunks_match_arviz_on_the_whole_matrix \
+  tests/design/test_bases.py \
+  tests/engine/test_toolchain.py \
   tests/engine/test_conda_install.py \
   tests/studies/test_cluster.py
 "$venv/bin/python" -m pytest "$@"

@@ -43,9 +43,21 @@ def _draws_are_whole(contents: Contents) -> bool:
     return (
         len(stored) == len(found)
         and np.allclose(stored, found, rtol=1e-9, atol=0, equal_nan=True)
-        and all(statistics[name].all() for name in _NEVER_ZERO if name in statistics)
+        and _are_possible(statistics, contents.attributes["run"]["divergences"])
         and _is_numbered(posterior)
         and _is_numbered(statistics)
+    )
+
+
+def _are_possible(statistics: xr.Dataset, divergences: int) -> bool:
+    """Whether NUTS could have given these statistics."""
+    # Short of a divergence, a transition's acceptance rate underflows only very rarely.
+    never_accepted = (statistics["acceptance_rate"] == 0) & ~statistics["diverging"]
+    return bool(
+        all(statistics[name].all() for name in _NEVER_ZERO)
+        and (statistics["n_steps"] < 2 ** (statistics["tree_depth"] + 1)).all()
+        and statistics["diverging"].sum() == divergences
+        and never_accepted.sum() < 16 + divergences
     )
 
 

@@ -168,7 +168,7 @@ def _contents(tree: Any, found: int) -> Contents:
         datasets={name: tree[name].to_dataset() for name in stored["datasets"]},
         tables={
             name: {
-                key: pd.read_parquet(io.BytesIO(values.to_numpy().tobytes()))
+                key: _table(values.to_numpy().tobytes(), found)
                 for key, values in tree[name].data_vars.items()
             }
             for name in stored["tables"]
@@ -176,3 +176,14 @@ def _contents(tree: Any, found: int) -> Contents:
         stages={name: _contents(tree[f"stage_{name}"], found) for name in stored["stages"]},
         format=found,
     )
+
+
+def _table(parquet: bytes, found: int) -> pd.DataFrame:
+    """Format 1 has no checksum, but compression leaves no long run of zeros in a whole table.
+
+    That is certain only of a small one, since the compressor skips ahead in long, random columns.
+    """
+    table = pd.read_parquet(io.BytesIO(parquet))
+    if found == 1 and len(table) < 50_000 and bytes(512) in parquet:
+        raise ValueError("Part of a table is zeros.")
+    return table

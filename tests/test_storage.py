@@ -104,6 +104,28 @@ def test_zeros_in_a_format_1_file_are_refused(tmp_path, name):
             rtstan.load(tmp_path / "fit.nc")
 
 
+@pytest.fixture
+def as_format_1(small_fit, tmp_path):
+    """A larger file than those in `saved`, in which a block of zeros can fall inside one array."""
+    tree = storage._tree(small_fit._contents())
+    tree.attrs["rtstan_format"] = 1
+    data = bytes(tree.to_netcdf(engine="h5netcdf"))
+    (tmp_path / "old.nc").write_bytes(data)
+    assert rtstan.load(tmp_path / "old.nc").posterior.equals(small_fit.posterior)
+    return data
+
+
+@pytest.mark.parametrize("part", ["lp", "acceptance_rate", "tree_depth", "per_trial"])
+def test_zeros_beside_a_format_1_files_draws_are_refused(small_fit, as_format_1, tmp_path, part):
+    if part == "per_trial":
+        stored = small_fit.tables[part].to_parquet()
+    else:
+        stored = small_fit.sample_stats[part].to_numpy().tobytes()
+    (tmp_path / "old.nc").write_bytes(zeroed(as_format_1, as_format_1.index(stored) + 1024, 1024))
+    with pytest.raises(InputError, match="damaged"):
+        rtstan.load(tmp_path / "old.nc")
+
+
 def test_a_format_1_heap_that_would_hang_hdf5_is_refused(tmp_path):
     data = (SAVED / "race-format1.nc").read_bytes()
     assert_refused_unparsed(zeroed(data, data.rindex(b"GCOL") + 16, 512), tmp_path)
