@@ -29,6 +29,9 @@ class KnownSd:
         error = np.random.default_rng(0).normal(0, sd / np.sqrt(len(trials)), (4, n_draws // 4))
         self.posterior = xr.Dataset({"mu": (("chain", "draw"), np.log(trials.rt).mean() + error)})
 
+    def with_columns(self):
+        return self
+
     def draws(self):
         return {"mu": self.posterior["mu"].to_numpy().ravel()}
 
