@@ -128,7 +128,7 @@ def test_a_fit_with_hostile_labels_in_an_awkward_folder(small_trials, tmp_path, 
     table.to_csv(tmp_path / "data.csv", index=False)
     out = tmp_path / "größe results"
     command = ["fit", str(tmp_path / "data.csv"), *COLUMNS, "--threshold", "emphasis"]
-    command += ["--seed", "1", "--level", "0.8", "--out", str(out)]
+    command += ["--seed", "1", "--level", "0.8", "--save-column", "gain", "--out", str(out)]
     before = sum(os.times()[:4])
     assert main(command) == 0
     assert capsys.readouterr().out.startswith("Converged")
