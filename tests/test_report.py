@@ -92,7 +92,7 @@ def test_a_fit_that_cannot_predict_still_has_a_report(small_fit, tmp_path, no_fi
         raise rtstan.InputError("It has no predictive distribution.")
 
     fit = dataclasses.replace(small_fit)
-    monkeypatch.setattr(fit.structure, "simulate", refuse)
+    monkeypatch.setattr(type(fit.structure), "simulate", refuse)
     write_report(fit, tmp_path / "r.html")
     assert "No predictive checks were made. It has no" in page(tmp_path / "r.html").get_text()
 
