@@ -4,6 +4,7 @@ python benchmarks/validate_cyclic.py [STEP ...]
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from rtstan import Fit, Trials
 from rtstan.arrays import Floats
 from rtstan.engine.compiler import executable
 from rtstan.models.cyclic.design import PROCESSES
+from rtstan.models.cyclic.parameters import log_rates, log_thresholds
 from rtstan.models.two_stage.results import subject_quantiles
 from rtstan.plots import cyclic, two_stage
 
@@ -23,9 +25,9 @@ MODEL = rtstan.CyclicRace(factor="intensity")
 COLUMNS = {"subject": "subject", "response": "response", "correct_response": "side"}
 
 
-def simulated(per_ms: float = 1) -> Trials:
+def simulated(per_ms: float = 1, **reading: Any) -> Trials:
     table = pd.read_csv(public("simulated/cyclic.csv"))
-    return rtstan.read_trials(table.assign(rt=table["rt"] * per_ms), **COLUMNS)
+    return rtstan.read_trials(table.assign(rt=table["rt"] * per_ms), **COLUMNS, **reading)
 
 
 @cache
@@ -59,14 +61,14 @@ def inside(draws: Floats, truth: Floats) -> Floats:
 
 def against_truth(fit: Fit) -> pd.DataFrame:
     """For each quantity, the share of true values inside 90% intervals, and the rmse of its log."""
-    parameters, trials, draws = fit.structure.parameters, fit.trials, fit.draws()
-    level, pairs = parameters.design.level(trials), []
+    design, trials, draws = fit.structure.design, fit.trials, fit.draws()
+    level, pairs = design.level(trials), []
     for j in range(trials.n_subjects):
-        own = trials.subject == j
-        t, true = trials.trial[own], np.log(trials.table[own].filter(regex="true_(nu|alpha)"))
+        at = trials.subject == j
+        t, true = trials.trial[at], np.log(trials.table[at].filter(regex="true_(nu|alpha)"))
         logs = {
-            "nu": parameters.log_rates(draws, j, t, level[own]),
-            "alpha": parameters.log_thresholds(draws, j, t),
+            "nu": log_rates(design, draws, j, t, level[at]),
+            "alpha": log_thresholds(design, draws, j, t),
         }
         for name, both in logs.items():
             for process, values in zip(PROCESSES, both, strict=True):
@@ -74,7 +76,7 @@ def against_truth(fit: Fit) -> pd.DataFrame:
         waves = [
             f(2 * np.pi * t / n) for n in (2, 4, 8, 16) for f in (np.cos, np.sin)[: 1 + (n > 2)]
         ]
-        terms = np.column_stack([t**0, level[own] == 0, *waves])
+        terms = np.column_stack([t**0, level[at] == 0, *waves])
         _, effect, *harmonic = np.linalg.lstsq(terms, true["true_nu_correct"])[0]
         black, gray = draws["baseline"][:, j, :, :1].swapaxes(0, 1)
         pairs.append(("harmonics", draws["harmonic"][:, j], harmonic))
@@ -93,6 +95,12 @@ def against_truth(fit: Fit) -> pd.DataFrame:
     return means.assign(rmse=np.sqrt(means["rmse"]))
 
 
+def check_intervals(compared: pd.DataFrame) -> None:
+    print(compared.round(3))
+    for name, share in compared["inside"].items():
+        check(f"{name}: true values inside", share, 0.85 if "," in name else 0.8, 1)
+
+
 def recovery() -> None:
     fit = simulated_fit()
     check_convergence(fit)
@@ -101,13 +109,22 @@ def recovery() -> None:
             "ESS of rho_phi", stage.summary().set_index("name")["ess_bulk"]["rho_phi"], 400, np.inf
         )
     mixture, first = against_truth(fit), against_truth(fit.stages["first"])
-    for name, share in mixture["inside"].items():
-        check(f"{name}: true values inside", share, 0.85 if "," in name else 0.8, 1)
+    check_intervals(mixture)
     for name in mixture.index[:4]:
         check(
             f"{name}: rmse, up to the first stage's", mixture["rmse"][name], 0, first["rmse"][name]
         )
     check("mean coverage in sample", fit.coverage()["coverage"].mean(), 0.88, 0.92)
+
+
+def deadline() -> None:
+    """The same data, with every RT of 700 ms or more taken for an omission."""
+    fit = MODEL.fit(simulated(deadline=700), seed=1)
+    check_convergence(fit)
+    check_intervals(against_truth(fit))
+    observed, predicted = fit.trials.omitted.mean(), np.isnan(fit.replicates().simulated.rt).mean()
+    print(f"omissions: {observed:.4f} observed, {predicted:.4f} predicted")
+    check("omissions, predicted over observed", predicted / observed, 0.8, 1.25)
 
 
 def held_out() -> None:
@@ -140,4 +157,4 @@ def rouder() -> None:
 
 
 if __name__ == "__main__":
-    run_steps([recovery, held_out, units, schumacher, rouder])
+    run_steps([recovery, deadline, held_out, units, schumacher, rouder])

@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import xarray as xr
 
-from rtstan.migration import race
+from rtstan.migration import cyclic, race
 from rtstan.storage import Contents
 
 # For each model, what gives its contents the `settings`, arguments and draws of format 2.
 UPGRADES: dict[str, Callable[[Contents], Contents]] = {
     "Race": race.upgrade,
+    "CyclicRace": cyclic.upgrade,
 }
 
 

@@ -42,6 +42,7 @@ SYMBOLS = {
     "eta_f": "η F (cognitive)",
     "eta_g": "η G (fast)",
     "eta_h": "η H (slow)",
+    "omission_share": "Never started",
 }
 
 
@@ -196,4 +197,4 @@ def _sensitivity(fit: Fit, table: pd.DataFrame, subjects: Subjects) -> p9.ggplot
 
 def _with_symbols(table: pd.DataFrame) -> pd.DataFrame:
     symbols = pd.Categorical(table["parameter"].map(SYMBOLS), list(SYMBOLS.values()))
-    return table.assign(parameter=symbols)
+    return table.assign(parameter=symbols.remove_unused_categories())

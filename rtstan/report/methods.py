@@ -100,17 +100,20 @@ def _unobserved(trials: Trials) -> Iterator[str]:
 
 
 def _family(fit: Fit) -> Iterator[str]:
-    trials, arguments = fit.trials, fit.model.arguments()
     structure = cast(FamilyStructure, fit.structure)
-    n = len(trials.accumulators)
+    n = len(fit.trials.accumulators)
     what = f"RTs and choices among {n} responses as" if n > 1 else "RTs as the one-response case of"
     yield f"We modelled {what} {structure.family.methods}, plus a nondecision time."
     yield from _formulas(structure)
+    yield from _mixture_and_priors(fit)
+
+
+def _mixture_and_priors(fit: Fit) -> Iterator[str]:
     yield _contaminants(fit)
-    yield from _unobserved(trials)
-    if trials.keeps_omissions:
+    yield from _unobserved(fit.trials)
+    if fit.trials.keeps_omissions:
         yield "Each participant also had a share of trials on which no decision started."
-    yield _priors(arguments)
+    yield _priors(fit.model.arguments())
 
 
 def _formulas(structure: HierarchicalStructure) -> Iterator[str]:
@@ -135,9 +138,7 @@ def _cyclic_race(fit: Fit) -> Iterator[str]:
     )
     if periods:
         yield f"The correct rate also had harmonics with periods of {_listed(periods)} trials."
-    yield _contaminants(fit)
-    yield from _unobserved(fit.trials)
-    yield _priors(arguments)
+    yield from _mixture_and_priors(fit)
 
 
 def _contaminants(fit: Fit) -> str:

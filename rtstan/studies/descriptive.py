@@ -11,7 +11,7 @@ from rtstan.checks.replicates import Replicates
 from rtstan.design.grouping import running_codes
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.cyclic.model import CyclicStructure
+from rtstan.models.cyclic.structure import CyclicStructure
 from rtstan.structure import Outcomes
 from rtstan.studies.scores import expected_log_rt, prediction_scores
 from rtstan.studies.study import Validation, staged_model

@@ -219,7 +219,17 @@ def choices(small_trials):
 
 
 # The models that are not families, each with what makes its trials from `small_trials`.
-OTHERS = {}
+OTHERS = {
+    "CyclicRace": (
+        rtstan.CyclicRace(
+            "emphasis",
+            periods=[4],
+            knots=0,
+            priors={"log a": "normal(1.86, 0.04)", "log b": "normal(-0.8, 0.3)"},
+        ),
+        choices,
+    ),
+}
 MODELS = {model.__name__: (model(), choices) for model in FAMILIES} | OTHERS
 
 
@@ -243,6 +253,8 @@ def test_a_tiny_fit_saves_loads_predicts_and_scores(name, small_trials, tmp_path
 @pytest.mark.parametrize("name", MODELS)
 def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_trials):
     model, make_trials = MODELS[name]
-    study = rtstan.calibrate(model, make_trials(small_trials), replications=2, **TINY | {"draws": 200})
+    study = rtstan.calibrate(
+        model, make_trials(small_trials), replications=2, **TINY | {"draws": 200}
+    )
     assert study.n_failed == 0
     assert len(study.runs) == 2

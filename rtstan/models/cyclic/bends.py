@@ -1,7 +1,8 @@
-"""Bent lines from standard normals to the lopsided posteriors of the incorrect baselines.
+"""Bent lines from standard normals to the skewed posteriors of the incorrect baselines.
 
 Errors bound such a rate from above. Where contaminants can explain them, only the prior bounds it
 from below: for one subject or, if everyone is accurate, for the whole population at once.
+A "height" is such a baseline less its regression on the subject's other coefficients.
 """
 
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Profile:
     prior_mean: float
 
     def posteriors(self, variance: float) -> tuple[Floats, Floats]:
-        """A fine grid of heights, and the log of each one's mass under each shift of the prior."""
+        """A fine grid of heights, and the log of prior x likelihood there, for each shift."""
         lowest = self.heights[0]
         known = np.linspace(self.heights[:-1], self.heights[1:], 10, endpoint=False).T.ravel()
         grid = np.r_[np.arange(lowest + SHIFTS[0], lowest - 0.05, 0.1), known]
@@ -46,19 +47,19 @@ def bent_lines(profiles: list[Profile], variance: float) -> tuple[Floats, Floats
     The first are fitted with the population high, where errors bind. Below their bends they all
     have the prior's sd for a slope, so a lower mean score takes everyone down together.
     """
-    evidence = sum(logsumexp(own.posteriors(variance)[1], axis=1) for own in profiles)
+    posteriors = [profile.posteriors(variance) for profile in profiles]
+    evidence = sum(logsumexp(log_posterior, axis=1) for _, log_posterior in posteriors)
     weight = softmax(evidence - (SHIFTS / SHIFT_SD) ** 2 / 2 + np.log(np.gradient(SHIFTS)))
     high = np.searchsorted(weight.cumsum(), HIGH)
 
     lines, n = [], len(profiles)
     mean, spread = np.zeros((2, len(SHIFTS)))  # of the mean score, under each shift
-    for profile in profiles:
-        grid, log_mass = profile.posteriors(variance)
-        mass = softmax(log_mass, axis=1)
-        lines.append(_match(grid, mass[high].cumsum(), np.sqrt(variance)))
+    for grid, log_posterior in posteriors:
+        probability = softmax(log_posterior, axis=1)
+        lines.append(_match(grid, probability[high].cumsum(), np.sqrt(variance)))
         score = np.interp(grid, _along(lines[-1], EVERY_SCORE), EVERY_SCORE)
-        mean += mass @ score / n
-        spread += np.vecdot(mass, (score - (mass @ score)[:, None]) ** 2) / n**2
+        mean += probability @ score / n
+        spread += np.vecdot(probability, (score - (probability @ score)[:, None]) ** 2) / n**2
     sd = np.sqrt(spread) + 1e-4
     grid = np.sort(np.ravel(mean + np.linspace(-4, 4, 17)[:, None] * sd))
     return np.array(lines), _match(grid, ndtr((grid[:, None] - mean) / sd) @ weight)

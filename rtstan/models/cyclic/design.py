@@ -125,7 +125,7 @@ class CyclicDesign:
 
 
 def check_experiment(trials: Trials) -> None:
-    """Refuse what the paper's likelihood has no term for."""
+    """Refuse what the likelihood has no term for."""
     if trials.correct_response is None:
         raise InputError(
             "CyclicRace has a correct and an incorrect process, so it must know which response was "
@@ -135,9 +135,10 @@ def check_experiment(trials: Trials) -> None:
         raise InputError(
             f"CyclicRace is for two responses, not {some(trials.accumulators)}. {USE_RACE}"
         )
-    for name in ("nogo", "deadline", "truncated"):
-        if getattr(trials, name) is not None:
-            raise InputError(f"CyclicRace cannot allow for {option(name)}. {USE_RACE}")
+    if trials.nogo is not None:
+        raise InputError(
+            f"CyclicRace is for tasks in which both responses are seen, not go/no-go. {USE_RACE}"
+        )
 
 
 def _check_numbering(trials: Trials) -> None:

@@ -6,6 +6,7 @@ import pandas as pd
 from rtstan.errors import whole_number
 from rtstan.models.cyclic.design import PROCESSES, CyclicDesign
 from rtstan.models.cyclic.model import CyclicRace
+from rtstan.models.cyclic.parameters import log_rates, log_thresholds
 from rtstan.structure import Draws
 from rtstan.trials import read_trials
 
@@ -49,14 +50,14 @@ def simulate_cyclic(
     table["response"] = np.array(blank.accumulators)[simulated.response[0]]
     table["rt"] = (1000 * simulated.rt[0].astype(float)).round(1)
 
-    parameters, level = structure.parameters, structure.design.level(blank).reshape(n, length)
+    design, level = structure.design, structure.design.level(blank).reshape(n, length)
     numbers = blank.trial[:length]
     logs = {
-        "nu": [parameters.log_rates(truth, j, numbers, level[j]) for j in range(n)],
-        "alpha": [parameters.log_thresholds(truth, j, numbers) for j in range(n)],
+        "nu": [log_rates(design, truth, j, numbers, level[j]) for j in range(n)],
+        "alpha": [log_thresholds(design, truth, j, numbers) for j in range(n)],
     }
-    for name, own in logs.items():
-        for process, values in zip(PROCESSES, np.exp(np.dstack(own)), strict=True):
+    for name, by_subject in logs.items():
+        for process, values in zip(PROCESSES, np.exp(np.dstack(by_subject)), strict=True):
             table[f"true_{name}_{process}"] = values[0]
     return table
 

@@ -13,7 +13,7 @@ MEANS = ("mu", "delta", "gamma", "mu_phi")
 SCALES = ("tau_mu", "tau_gamma", "tau_beta", "tau_phi", "tau_mu_phi")  # in the program's order
 MEAN_VARIANCE = 20
 BETA_VARIANCE = 6  # times D
-OWN_PRECISION = (8, 2)  # the shape and rate of a subject's precisions
+SUBJECT_PRECISION = (8, 2)  # the shape and rate of a subject's precisions
 SIGN = np.array([1, -1])  # of delta for the two processes, and of gamma for the two levels
 # The means of the four baselines, from mu, delta and both gamma_s.
 BASELINES = np.column_stack([np.ones(4), np.tile(SIGN, 2), np.kron(SIGN[:, None], np.eye(2))])
@@ -54,7 +54,7 @@ def draw_subjects(
     def around(mean: Floats, sd: Floats, *shape: int) -> Floats:
         return mean + sd * rng.standard_normal((*size, *shape))
 
-    shape, rate = OWN_PRECISION
+    shape, rate = SUBJECT_PRECISION
     tau_mu_j = rng.gamma(shape, 1 / rate, size) ** -0.5
     tau_mu_js = rng.gamma(shape, 1 / rate, (*size, 2)) ** -0.5
     mu_j = around(shared("mu"), shared("tau_mu"))
@@ -134,12 +134,12 @@ def rough_scales(design: CyclicDesign, moments: Floats | None) -> dict[str, floa
 
 
 def _covariance(design: CyclicDesign, scales: dict[str, float]) -> Floats:
-    shape, rate = OWN_PRECISION
-    own = rate / (shape - 1) * (np.eye(4) + np.tile(np.eye(2), (2, 2)))
+    shape, rate = SUBJECT_PRECISION
+    baselines = rate / (shape - 1) * (np.eye(4) + np.tile(np.eye(2), (2, 2)))
     rho = scales["rho_phi"]
     pair = scales["tau_phi"] ** 2 * np.array([[1, rho], [rho, 1]])
     return block_diag(
-        own + scales["tau_mu"] ** 2,
+        baselines + scales["tau_mu"] ** 2,
         np.diag(scales["tau_beta"] ** 2 * design.wave_scale),
         np.kron(pair, np.eye(design.n_splines)) + scales["tau_mu_phi"] ** 2,
     )

@@ -14,7 +14,8 @@ from rtstan.design.levels import level_codes, levels_of
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.models.cyclic.design import PROCESSES
-from rtstan.models.cyclic.model import CyclicStructure
+from rtstan.models.cyclic.parameters import log_thresholds, rate_coefficients
+from rtstan.models.cyclic.structure import CyclicStructure
 
 CURVE_POINTS = 65
 
@@ -43,11 +44,11 @@ def cycle_rates(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
     factor, cells = structure.design.level(trials), _cells(fit)
     parts = []
     for subject, label in enumerate(trials.subjects):
-        own = trials.subject == subject
-        present, code = np.unique(cells.codes[own], return_inverse=True)
-        rows = structure.design.rate_rows(trials.trial[own], factor[own])
+        is_theirs = trials.subject == subject
+        present, code = np.unique(cells.codes[is_theirs], return_inverse=True)
+        rows = structure.design.rate_rows(trials.trial[is_theirs], factor[is_theirs])
         averaged = np.eye(len(present))[code].T / np.bincount(code)[:, None] @ rows
-        values = structure.parameters.rate_coefficients(draws, subject) @ averaged.mT
+        values = rate_coefficients(draws, subject) @ averaged.mT
         parts += _by_process(label, cells.keys.iloc[present], values, level)
     return pd.concat(parts, ignore_index=True)
 
@@ -63,8 +64,8 @@ def amplitudes(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
     for period in design.periods:
         wave = sum(
             harmonic[..., k] * (1 if name == "cos" else 1j)
-            for k, (name, own) in enumerate(design.waves)
-            if own == period
+            for k, (name, length) in enumerate(design.waves)
+            if length == period
         )
         direction = np.angle(np.exp(1j * np.angle(wave)).mean(axis=0)).round(12) % (2 * np.pi)
         phase = direction + np.angle(wave * np.exp(-1j * direction))
@@ -92,12 +93,12 @@ def factor_effects(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
 
 def threshold_trends(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
     """Each subject's log thresholds (alpha in ms) along their trials."""
-    parameters, trials, draws = structure_of(fit).parameters, fit.trials, fit.draws()
+    design, trials, draws = structure_of(fit).design, fit.trials, fit.draws()
     parts = []
     for subject, label in enumerate(trials.subjects):
-        own = trials.trial[trials.subject == subject]
-        trial = np.unique(np.linspace(own.min(), own.max(), CURVE_POINTS).round())
-        values = parameters.log_thresholds(draws, subject, trial)
+        reached = trials.trial[trials.subject == subject]
+        trial = np.unique(np.linspace(reached.min(), reached.max(), CURVE_POINTS).round())
+        values = log_thresholds(design, draws, subject, trial)
         parts += _by_process(label, pd.DataFrame({"trial": trial.astype(int)}), values, level)
     return pd.concat(parts, ignore_index=True)
 
@@ -136,8 +137,8 @@ def _by_process(
 ) -> list[pd.DataFrame]:
     columns = ["subject", "process", *rows]
     return [
-        _summarised(rows.assign(subject=subject, process=process)[columns], own, level)
-        for process, own in zip(PROCESSES, values, strict=True)
+        _summarised(rows.assign(subject=subject, process=process)[columns], draws, level)
+        for process, draws in zip(PROCESSES, values, strict=True)
     ]
 
 

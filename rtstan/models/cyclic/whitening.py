@@ -19,29 +19,33 @@ LONGEST_STEP = 3  # in posterior sds
 
 
 def whitening(design: CyclicDesign, pilot: Pilot, likelihood: Likelihood) -> dict[str, Any]:
-    """The data of `coefficients_jacobian` and `bent_jacobian`."""
+    """The data of `coefficients_jacobian` and `bent_jacobian`.
+
+    The second acts on "heights": each incorrect baseline less its regression on the subject's other
+    coefficients, so that bending it leaves those as they were whitened.
+    """
     precision = pilot.of_u.curvature + pilot.precision
     variance = np.linalg.inv(precision[:, INCORRECT][:, :, INCORRECT])
-    heights = (variance @ precision[:, INCORRECT]).swapaxes(0, 1)
+    weights = (variance @ precision[:, INCORRECT]).swapaxes(0, 1)
     lines = []
     for c, column in enumerate(INCORRECT):
-        mode, sd = np.vecdot(heights[c], pilot.theta), np.sqrt(variance[:, c, c])
+        mode, sd = np.vecdot(weights[c], pilot.theta), np.sqrt(variance[:, c, c])
         steps, values = _profiles(pilot, likelihood, column, sd)
         prior_variance = 1 / pilot.precision[column, column]
         prior_mean = mode - prior_variance * pilot.u @ pilot.precision[column]
         grids = mode[:, None] + steps
         values += (grids - prior_mean[:, None]) ** 2 / (2 * prior_variance)
-        profiles = [Profile(*own) for own in zip(grids, values, prior_mean, strict=True)]
-        own, shared = bent_lines(profiles, prior_variance)
-        lines.append((heights[c], mode, sd, own, shared[None]))
-    names = ["height", "height_mean", "height_sd", "own_line", "shared_line"]
+        profiles = [Profile(*subject) for subject in zip(grids, values, prior_mean, strict=True)]
+        subject_lines, population_line = bent_lines(profiles, prior_variance)
+        lines.append((weights[c], mode, sd, subject_lines, population_line[None]))
+    names = ["height_weights", "height_mean", "height_sd", "subject_line", "population_line"]
     return _gaussian(design, pilot) | dict(zip(names, zip(*lines, strict=True), strict=True))
 
 
 def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
     """Axes along which each subject's approximate posterior is independent, at any rho_phi.
 
-    As rho_phi nears 1 the prior pinches the gap between the two thresholds, and the whitening must
+    As rho_phi nears 1 the prior narrows the gap between the two thresholds, and the whitening must
     follow it. The axes diagonalise both the posterior precision and that part of it, so no matrix
     has to be factored while sampling.
     """
@@ -54,7 +58,7 @@ def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
     return {
         "centre": np.tile(pilot.hierarchy.from_population @ pilot.beta, (len(axes), 1)),
         "axes": axes,
-        "pull": np.matvec(axes, pilot.of_u.shift - pilot.coupling @ pilot.beta),
+        "shift": np.matvec(axes, pilot.of_u.shift - pilot.coupling @ pilot.beta),
         "gap_share": np.clip(share, 0, 1),
         "gap_variance": [1 / gap_precision],
     }
@@ -67,9 +71,9 @@ def _profiles(
 
     def log_posterior(move: Floats) -> tuple[Floats, Floats]:
         value, gradient = likelihood(pilot.theta + move)
-        prior_pull = (pilot.u + move) @ pilot.precision
-        value = value - np.vecdot(pilot.u + move, prior_pull) / 2
-        return np.fmax(value, -1e300), np.nan_to_num(gradient, posinf=0, neginf=0) - prior_pull
+        prior_slope = (pilot.u + move) @ pilot.precision
+        value = value - np.vecdot(pilot.u + move, prior_slope) / 2
+        return np.fmax(value, -1e300), np.nan_to_num(gradient, posinf=0, neginf=0) - prior_slope
 
     lower = -np.geomspace(DEEPEST, sd / 3, 14)
     steps = np.vstack([lower, np.outer(np.arange(16) / 3, sd)])
@@ -79,9 +83,9 @@ def _profiles(
     # A lower rate leaves errors to be explained, so the other coefficients take a step to do so.
     below, others = slice(len(lower)), np.flatnonzero(np.arange(pilot.u.shape[1]) != column)
     covariance = np.linalg.inv((pilot.of_u.curvature + pilot.precision)[:, others][:, :, others])
-    pull = gradient[below][..., others]
-    step = np.matvec(covariance, pull)
-    length = np.sqrt(np.abs(np.vecdot(pull, step)))[..., None]
+    slope = gradient[below][..., others]
+    step = np.matvec(covariance, slope)
+    length = np.sqrt(np.abs(np.vecdot(slope, step)))[..., None]
     move[below, :, others] += step / np.maximum(1, length / LONGEST_STEP)
     value[below] = np.maximum(value[below], log_posterior(move[below])[0])
     return steps.T, value.T

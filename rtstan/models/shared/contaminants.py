@@ -8,7 +8,7 @@ import numpy as np
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design import Prior
-from rtstan.models.shared.mixture import FAST_SHARE, LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
+from rtstan.models.shared.mixture import LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 
@@ -39,7 +39,7 @@ class Contaminants:
         return {"component": self.shares, "lapse_parameter": ["a", "b"] * self.learns_lapses}
 
     def stan_data(self) -> dict[str, Any]:
-        kinds = {FAST_SHARE: 0, self.mixture.slow_name: 1, OMISSION_SHARE: 3}
+        kinds = {self.mixture.fast_name: 0, self.mixture.slow_name: 1, OMISSION_SHARE: 3}
         return {
             "learn_accuracy": self.learns_accuracy,
             "shares": len(self.shares),

@@ -9,7 +9,6 @@ from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.structure import Settings
 from rtstan.trials import Trials
 
-FAST_SHARE = "fast_share"
 OMISSION_SHARE = "omission_share"
 SHARES_PRIOR = "shares"
 ACCURACY = "slow_accuracy (logit)"
@@ -34,8 +33,8 @@ class Mixture:
         log-normal(a, b) in ms, with each subject's own a and b.
     lapse_priors
         For "learned": the priors of log a and log b.
-    slow_name
-        What the lapses' share is called.
+    fast_name, slow_name
+        What the guesses' and the lapses' shares are called.
     omissions
         Whether data that keep omissions have a share of trials that never start.
     """
@@ -45,13 +44,14 @@ class Mixture:
     slow: Literal["lognormal", "uniform", "learned"] | None = None
     lapse_priors: tuple[Normal, Normal] | None = None
     slow_lognormal: tuple[float, float] = (math.log(1.0), 1.5)
+    fast_name: str = "fast_share"
     slow_name: str = "slow_share"
     omissions: bool = True
 
     def shares(self, trials: Trials) -> list[str]:
         """The names of a subject's shares, in order."""
         present = {
-            FAST_SHARE: self.fast,
+            self.fast_name: self.fast,
             self.slow_name: self.slow,
             OMISSION_SHARE: self.omissions and trials.keeps_omissions,
         }

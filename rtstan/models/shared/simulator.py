@@ -7,7 +7,7 @@ import numpy as np
 from rtstan.arrays import Bools, Floats, Ints
 from rtstan.errors import InputError
 from rtstan.models.shared.contaminants import Contaminants
-from rtstan.models.shared.mixture import FAST_SHARE, OMISSION_SHARE
+from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.structure import Draws, Outcomes
 from rtstan.trials import Trials
 
@@ -130,7 +130,7 @@ class _Rules:
         response = rng.integers(n, size=len(trial))
         if name == OMISSION_SHARE:
             return np.full(len(trial), np.inf), response
-        if name == FAST_SHARE and mixture.fast:
+        if name == mixture.fast_name and mixture.fast:
             return rng.lognormal(*mixture.fast, len(trial)), response
         if mixture.slow == "uniform":
             return rng.uniform(0, self._uniform_limit[trial]), response

@@ -57,8 +57,8 @@ def _best_pair(x: Floats, y: Floats, w: Floats) -> tuple[int, int] | None:
     falling = _hinge_products(-x[::-1], (terms * w)[:, ::-1])[:, ::-1]
     rises = rising[-1] < falling[-1]
     mean, slope, residual, square = np.where(rises, rising, falling)
-    own = square - mean**2 - slope**2  # each hinge's square, once the line is taken out
-    usable = np.flatnonzero(own[1:-1] > COLLINEAR * square[1:-1]) + 1
+    unexplained = square - mean**2 - slope**2  # each hinge's square, once the line is taken out
+    usable = np.flatnonzero(unexplained[1:-1] > COLLINEAR * square[1:-1]) + 1
 
     best, pair = -np.inf, None
     step = max(1, PAIRS_AT_ONCE // len(x))
@@ -67,10 +67,12 @@ def _best_pair(x: Floats, y: Floats, w: Floats) -> tuple[int, int] | None:
         inner = np.where(rises[i], j, i)  # of two that face the same way, the one inside the other
         overlap = (rises[i] == rises[j]) * (square[inner] + (x[j] - x[i]) * mean[inner])
         shared = overlap - mean[i] * mean[j] - slope[i] * slope[j]
-        left = own[j] - shared**2 / own[i]
+        left = unexplained[j] - shared**2 / unexplained[i]
         allowed = (i < j) & (left > COLLINEAR * square[j])
-        second = (residual[j] - shared / own[i] * residual[i]) ** 2 / np.where(allowed, left, 1)
-        explained = np.where(allowed, residual[i] ** 2 / own[i] + second, -np.inf)
+        second = (residual[j] - shared / unexplained[i] * residual[i]) ** 2 / np.where(
+            allowed, left, 1
+        )
+        explained = np.where(allowed, residual[i] ** 2 / unexplained[i] + second, -np.inf)
         row, column = np.unravel_index(explained.argmax(), explained.shape)
         if explained[row, column] > best:
             best, pair = explained[row, column], (int(i[row, 0]), int(j[column]))

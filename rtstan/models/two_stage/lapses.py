@@ -10,6 +10,7 @@ import pandas as pd
 from rtstan.arrays import Floats
 from rtstan.checks.replicates import Array
 from rtstan.design import Normal
+from rtstan.errors import InputError
 from rtstan.models.two_stage.elbow import best_segments, slow_weights
 from rtstan.trials import Trials
 
@@ -35,15 +36,20 @@ class LapsePriors:
 def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
     """`predicted` holds replicates of the trials' RTs, in seconds: draws by trials."""
     rt = 1000 * trials.rt
+    if np.isnan(rt).all():
+        raise InputError(
+            "No trial has a response, so there are no RTs to learn the priors of 'log a' and "
+            "'log b' from. Check the deadline, or give both priors."
+        )
     weight = np.full(len(trials), np.nan)
     quantiles, elbows = [], []
     for code, subject in enumerate(trials.subjects):
-        own = trials.subject == code
-        answered = own & ~np.isnan(rt)
+        is_theirs = trials.subject == code
+        answered = is_theirs & ~np.isnan(rt)
         row: dict[str, Any] = {"subject": subject, "n": answered.sum(), "elbow": False}
         if answered.any():
             table, found = _find_elbow(
-                np.sort(rt[answered]), 1000 * predicted[:, own].astype(float)
+                np.sort(rt[answered]), 1000 * predicted[:, is_theirs].astype(float)
             )
             weight[answered] = slow_weights(rt[answered], found["knot_1_ms"], found["knot_2_ms"])
             a, b = lognormal_estimates(rt[answered], weight[answered])
@@ -60,7 +66,7 @@ def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
         {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
         for name, diffuse in zip("ab", DIFFUSE, strict=True)
     )
-    log_a, log_b = (Normal(*own) for own in priors[["mean_of_log", "sd_of_log"]].to_numpy())
+    log_a, log_b = (Normal(*row) for row in priors[["mean_of_log", "sd_of_log"]].to_numpy())
     tables = {
         "quantiles": pd.concat(quantiles, ignore_index=True),
         "weights": trials.predictors("subject").assign(trial=trials.trial, rt_ms=rt, weight=weight),

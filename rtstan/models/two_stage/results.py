@@ -9,10 +9,10 @@ from rtstan.checks.groups import Groups
 from rtstan.checks.posterior import interval
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
-from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR
+from rtstan.models.shared.mixture import LAPSE, OMISSION_SHARE, SHARES_PRIOR
 from rtstan.models.two_stage.stages import FIRST
 
-PARAMETERS = ("eta_g", "eta_h", "a", "b")
+SHARES = ("eta_g", "eta_h", OMISSION_SHARE)  # the last only where the data keep omissions
 CURVE_POINTS = 200
 
 
@@ -34,15 +34,16 @@ def first_stage(fit: Fit) -> Fit:
 
 
 def mixture_parameters(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
-    """Each subject's shares of fast guesses and slow lapses, and the lapses' a and b (log ms)."""
+    """Each subject's shares of each kind of contaminant, and the lapses' a and b (log ms)."""
     check_lapses(fit)
     draws, subjects = fit.draws(), fit.trials.subjects
-    values = np.dstack([draws["share"][..., :2], draws["lapse"]]).reshape(-1, 4 * len(subjects))
+    names = [*SHARES[: draws["share"].shape[2]], "a", "b"]
+    values = np.dstack([draws["share"], draws["lapse"]]).reshape(-1, len(names) * len(subjects))
     lower, upper = interval(values, level)
     return pd.DataFrame(
         {
-            "subject": np.repeat(subjects, len(PARAMETERS)),
-            "parameter": PARAMETERS * len(subjects),
+            "subject": np.repeat(subjects, len(names)),
+            "parameter": names * len(subjects),
             "mean": values.mean(axis=0),
             "sd": values.std(axis=0, ddof=1),
             "lower": lower,
@@ -53,15 +54,15 @@ def mixture_parameters(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
 
 
 def prior_densities(fit: Fit) -> pd.DataFrame:
-    """The `density` at each `value` of the fit's priors for a, b and the three shares."""
+    """The `density` at each `value` of the fit's priors for a, b and the paper's three shares."""
     check_lapses(fit)
     priors = fit.structure.priors
     lapse = (priors[name].arguments for name in LAPSE)
     shapes = priors[SHARES_PRIOR].arguments
     curves = [stats.lognorm(sd, scale=np.exp(mean)) for mean, sd in lapse]
-    curves += [stats.beta(own, sum(shapes) - own) for own in shapes[:3]]
+    curves += [stats.beta(shape, sum(shapes) - shape) for shape in shapes[:3]]
     parts = []
-    for name, curve in zip(["a", "b", "eta_f", "eta_g", "eta_h"], curves, strict=True):
+    for name, curve in zip(["a", "b", "eta_f", *SHARES[:2]], curves, strict=True):
         value = np.linspace(curve.ppf(0.001), curve.ppf(0.999), CURVE_POINTS)
         parts.append(pd.DataFrame({"parameter": name, "value": value, "density": curve.pdf(value)}))
     return pd.concat(parts, ignore_index=True)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import rtstan
@@ -30,3 +31,18 @@ def model():
 @pytest.fixture(scope="session")
 def fit(model, trials):
     return model.fit(trials, seed=1)
+
+
+@pytest.fixture(scope="session")
+def log_errors():
+    """Of the correct process's estimates, and whether each interval holds the truth."""
+
+    def compare(fit, table, parameter):
+        rows = fit.estimates().query(
+            "parameter == @parameter and match == True and subject.notna()"
+        )
+        both = rows.astype({"subject": int, "trial": int}).merge(table, on=["subject", "trial"])
+        truth = both[f"true_{parameter}_correct"]
+        return np.log(both["mean"] / truth), truth.between(both["lower"], both["upper"])
+
+    return compare

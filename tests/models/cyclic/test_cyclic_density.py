@@ -14,8 +14,8 @@ import rtstan
 from rtstan.engine.compiler import executable, memory_patterns
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import encode, open_program
-from rtstan.models.cyclic.likelihood import PROGRAM, CyclicLikelihood
-from rtstan.models.cyclic.posterior import posterior_target
+from rtstan.models.cyclic.posterior import whitened_target
+from rtstan.models.cyclic.structure import PROGRAM
 
 LEARNED = {"log_a": [1.86, 0.04], "log_b": [-0.8, 0.3]}
 M = (450, 22.5, 30)
@@ -82,8 +82,9 @@ def paper_log_posterior(table, p, model):
 
 
 def target_of(model, trials):
-    parameters = model.bind(trials, **LEARNED).parameters
-    return posterior_target(parameters, CyclicLikelihood(parameters, trials))
+    structure = model.bind(trials, **LEARNED)
+    target = whitened_target(structure, structure.likelihood(trials))
+    return dataclasses.replace(target, data=target.data | target.whitening)
 
 
 def random_points(target, n, seed):
@@ -119,33 +120,26 @@ def paper_values(program, target, points):
         yield {name: values.to_numpy()[0, 0] for name, values in named.items()}, variables
 
 
-@pytest.mark.parametrize("mixture", [False, True])
-def test_density_meets_the_reference(reference, mixture):
-    """Each row is one subject. A second copy of its trial adds the density, and not the prior."""
+@pytest.mark.parametrize("contaminants", ["two-stage", None])
+def test_density_meets_the_reference(reference, table, read, contaminants):
+    """Each row is one draw of the parameters, for a trial with that RT and a correct response."""
     rows = pd.read_csv(reference / "cyclic_density.csv")
-    n, one = len(rows), np.arange(1, len(rows) + 1)
-    logs = np.log(rows.drop(columns=["log_cognitive", "log_mixture"]))
-    theta = logs[["nu_winner", "nu_loser"] * 2].assign(wave=0.0).to_numpy()
-    theta = np.hstack([theta, logs[["alpha_winner"] * 4 + ["alpha_loser"] * 4]])
-    odds = rows[["eta_g", "eta_h"]].to_numpy()
-    odds = odds / (1 - odds.sum(axis=1, keepdims=True))
-    if mixture:
-        theta = np.hstack([theta, np.log(np.expm1(np.sqrt(odds))), logs[["a", "b"]]])
-
-    def log_density(copies):
-        subject = np.tile(one, copies)
-        data = {"sampling": 0, "piloting": 1, "draws": 0, "pointwise": 0, "mixture": mixture}
-        data |= {"J": n, "H": 1, "K": 4, "C": theta.shape[1], "D": [1], "R": 2, "T": 1}
-        data |= {"rate_design": np.eye(5, 2), "basis": np.full((4, 1), 0.25), "N": len(subject)}
-        data |= {"rt": np.tile(rows["rt_ms"], copies), "subject": subject}
-        data |= dict.fromkeys(["nu_at", "alpha_at"], np.r_[subject, n + subject])
-        data |= {"fast_lognormal": [np.log(150), 0.25], "concentration": M}
-        data |= {"lapse_prior_mean": [0, 0], "lapse_prior_sd": [1, 1], "share_trials": np.ones(n)}
-        with open_program(PROGRAM, data) as program:
-            return subject_likelihood(program)(theta[None])[0][0]
-
-    expected = rows["log_mixture" if mixture else "log_cognitive"]
-    np.testing.assert_allclose(log_density(2) - log_density(1), expected, rtol=1e-9)
+    trials = read(table.query("subject == 1"))
+    structure = rtstan.CyclicRace("intensity", contaminants=contaminants).bind(trials)
+    one, found = trials.take([5]), []
+    for row in rows.itertuples():
+        draw = structure.prior_draws(1, np.random.default_rng(0))
+        draw["harmonic"][:] = 0
+        draw["baseline"][:] = np.log([row.nu_winner, row.nu_loser])
+        draw["phi"][:] = np.log([[row.alpha_winner], [row.alpha_loser]])
+        if contaminants:
+            draw["share"][:], draw["lapse"][:] = (row.eta_g, row.eta_h), (row.a, row.b)
+        trial = dataclasses.replace(
+            one, rt=np.array([row.rt_ms / 1000]), response=one.correct_response
+        )
+        found.append(structure.likelihood(trial).evaluate(draw)["log_likelihood"].item())
+    expected = rows["log_mixture" if contaminants else "log_cognitive"]
+    np.testing.assert_allclose(np.array(found) - np.log(1000), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("contaminants", ["two-stage", None])
@@ -159,17 +153,16 @@ def test_log_posterior_is_the_papers(table, read, contaminants, tmp_path):
     with open_program(PROGRAM, target.data) as program:
         for k, (p, variables) in enumerate(paper_values(program, target, points)):
             point = {name: values[k] for name, values in points.items()}
-            own = stan.log_prob(point, str(tmp_path / "data.json"), jacobian=False, sig_figs=17)
+            found = stan.log_prob(point, str(tmp_path / "data.json"), jacobian=False, sig_figs=17)
             expected = paper_log_posterior(table, p, model)
-            if (
-                contaminants
-            ):  # these four are sampled as x, log a and log b, with odds = softplus(x)^2
+            # These four are sampled as x, log a and log b, with odds = softplus(x)^2.
+            if contaminants:
                 x, eta = variables["theta"][0, 0, :, -4:-2], p["share"]
                 expected += np.log(stats.logistic.cdf(x) / np.logaddexp(0, x)).sum()
                 expected += (
                     np.log(eta).sum() + np.log1p(-eta.sum(1)).sum() + np.log(p["lapse"]).sum()
                 )
-            differences.append(own["lp__"].iloc[0] - expected)
+            differences.append(found["lp__"].iloc[0] - expected)
     assert np.ptp(differences) < 1e-8
 
 
@@ -267,6 +260,8 @@ def test_prior_draws_follow_the_hierarchy(model, trials):
 
 def test_per_trial_vectors_are_struct_of_arrays():
     report = memory_patterns(PROGRAM)
-    likelihood = re.findall(r"^(.*): (SoA|AoS)$", report[report.index("matrix[J, C] own") :], re.M)
+    likelihood = re.findall(
+        r"^(.*): (SoA|AoS)$", report[report.index("matrix[J, C] coefficients:") :], re.M
+    )
     assert len(likelihood) > 30
     assert [name for name, storage in likelihood if storage == "AoS"] == []

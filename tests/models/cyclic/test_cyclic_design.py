@@ -4,7 +4,6 @@ import pytest
 
 import rtstan
 from rtstan import CyclicRace, InputError
-from rtstan.models.cyclic.likelihood import CyclicLikelihood
 
 
 def test_defaults_are_the_papers(read):
@@ -28,10 +27,10 @@ def test_leaving_out_practice_does_not_shift_the_cycle(table, read):
 
 def test_seconds_give_the_program_the_same_numbers(table, read, model):
     both = read(table), read(table.assign(rt=table["rt"] / 1000))
-    in_ms, in_s = (CyclicLikelihood(model.bind(t).parameters, t).data for t in both)
+    in_ms, in_s = (model.bind(t).likelihood(t).data for t in both)
     assert [t.unit for t in both] == ["ms", "s"]
     np.testing.assert_equal(in_ms, in_s)
-    np.testing.assert_allclose(np.sort(in_s["rt"]), np.sort(table["rt"]))
+    np.testing.assert_allclose(np.sort(in_s["rt"]), np.sort(table["rt"]) / 1000)
 
 
 def test_simulated_subjects_start_at_different_places():
@@ -70,8 +69,11 @@ def test_bad_arguments_are_refused(table, read, arguments, message):
 @pytest.mark.parametrize(
     ("change", "reading", "message"),
     [
-        (None, {"deadline": 20_000}, "cannot allow for deadline"),
-        (None, {"truncated": (10, 20_000)}, "cannot allow for truncated"),
+        (
+            lambda t: t.assign(rt=t["rt"].where(t["response"] == "left")),
+            {"deadline": 20_000, "nogo": "right"},
+            "not go/no-go",
+        ),
         (None, {"correct_response": None}, "must know which response was right"),
         (None, {"keep": "subject != 2 or intensity == 'gray'"}, "subject '2' has only one level"),
         (None, {"keep": "trial <= 20 or trial > 150 or subject == 4 and trial > 500"}, "Too few"),

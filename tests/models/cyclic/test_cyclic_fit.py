@@ -13,14 +13,6 @@ from rtstan.models.cyclic import results
 from rtstan.plots import cyclic, two_stage
 
 
-def log_errors(fit, table, parameter):
-    """Of the correct process's estimates, and whether each interval holds the truth."""
-    own = fit.estimates().query("parameter == @parameter and match == True and subject.notna()")
-    both = own.astype({"subject": int, "trial": int}).merge(table, on=["subject", "trial"])
-    truth = both[f"true_{parameter}_correct"]
-    return np.log(both["mean"] / truth), truth.between(both["lower"], both["upper"])
-
-
 def test_both_stages_converge(fit):
     first = fit.stages["first"]
     assert fit.converged and first.converged
@@ -30,7 +22,7 @@ def test_both_stages_converge(fit):
 
 
 @pytest.mark.parametrize("parameter", ["nu", "alpha"])
-def test_mixture_recovers_the_truth_and_the_first_stage_does_not(fit, table, parameter):
+def test_mixture_recovers_the_truth_and_the_first_stage_does_not(fit, table, log_errors, parameter):
     error, inside = log_errors(fit, table, parameter)
     assert inside.mean() > 0.7
     assert (
@@ -131,6 +123,7 @@ def test_command_on_one_subject(table, tmp_path):
         [
             *["cyclic", str(tmp_path / "one.csv"), "--out", str(out), "--factor", "intensity"],
             *["--response", "response", "--correct-response", "side", "--periods", "8"],
+            *["--subject", "subject"],
             *["--knots", "0", "--seed", "1", "--chains", "2", "--draws", "20", "--warmup", "60"],
             *["--study", "priors", "--study", "descriptive"],
         ]
