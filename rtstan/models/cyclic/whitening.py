@@ -39,7 +39,8 @@ def whitening(design: CyclicDesign, pilot: Pilot, likelihood: Likelihood) -> dic
         subject_lines, population_line = bent_lines(profiles, prior_variance)
         lines.append((weights[c], mode, sd, subject_lines, population_line[None]))
     names = ["height_weights", "height_mean", "height_sd", "subject_line", "population_line"]
-    return _gaussian(design, pilot) | dict(zip(names, zip(*lines, strict=True), strict=True))
+    by_name = map(np.array, zip(*lines, strict=True))
+    return _gaussian(design, pilot) | dict(zip(names, by_name, strict=True))
 
 
 def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:
