@@ -25,6 +25,7 @@ from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.errors import whole_number
 from rtstan.structure import Draws, Outcomes, Structure
 from rtstan.trials import Trials
+from rtstan.trials.overview import inferences
 from rtstan.trials.wording import count
 
 LEVEL = 0.9
@@ -111,13 +112,13 @@ class Fit:
 
     def __str__(self) -> str:
         size = f"{len(self.trials):,} trials from {count(self.trials.n_subjects, 'subject')}"
-        return "\n\n".join(
-            [
-                self.verdict(),
-                f"{type(self.model).__name__} fitted to {size}, with seed {self.run['seed']}.",
-                self.headline(),
-            ]
-        )
+        parts = [
+            self.verdict(),
+            f"{type(self.model).__name__} fitted to {size}, with seed {self.run['seed']}.",
+            self.headline(),
+            inferences(self.trials.with_columns(self.structure.columns)),
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def headline(self, level: float = LEVEL) -> str:
         """The population's estimates as text."""

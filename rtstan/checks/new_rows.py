@@ -15,6 +15,7 @@ from rtstan.errors import InputError, suggest
 from rtstan.structure import Structure
 from rtstan.trials import Trials
 from rtstan.trials.labels import as_labels, natural_order
+from rtstan.trials.request import OBSERVED
 from rtstan.trials.wording import some
 
 
@@ -76,7 +77,7 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     row = np.repeat(np.arange(len(table)), chance.shape[1])
     subjects = natural_order(subject.unique())
     codes = pd.Index(subjects).get_indexer(pd.Index(subject))[row]
-    deadline = _deadline(fitted, table)
+    deadline = _deadline(fitted, table, subject)
     unsorted = dataclasses.replace(
         fitted,
         table=table.iloc[row],
@@ -144,10 +145,13 @@ def _trial(fitted: Trials, table: pd.DataFrame) -> pd.Series | None:
     return _numbers(_declared(fitted, table, role), role)
 
 
-def _deadline(fitted: Trials, table: pd.DataFrame) -> Floats | None:
+def _deadline(fitted: Trials, table: pd.DataFrame, subject: pd.Series) -> Floats | None:
     if fitted.deadline is None:
         return None
     name = fitted.arguments.get("deadline")
+    if name == OBSERVED:  # a new subject takes the median of the others'
+        known = pd.Series(fitted.deadline).groupby(fitted.predictors("subject")["subject"]).max()
+        return known.reindex(subject).fillna(known.median()).to_numpy()
     if isinstance(name, str) and (own := _declared(fitted, table, "deadline")):
         return np.asarray(_numbers(own, "deadline"), dtype=float) / fitted.per_second
     if np.ptp(fitted.deadline) > 0:

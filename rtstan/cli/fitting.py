@@ -66,6 +66,7 @@ def run(
 
     from rtstan.checks.posterior import check_level
     from rtstan.engine.workers import open_workers
+    from rtstan.models.base import announce_inferences
 
     if arguments.describe:
         print(model.describe(columns.read(arguments) if trials is None else trials))
@@ -78,6 +79,7 @@ def run(
     _check_by(trials, arguments.by or [])
     trials.with_columns([], arguments.save_column)  # which refuses a misspelt one
     model.describe(trials)  # which refuses bad formulas and priors
+    announce_inferences(trials)
 
     # The workers keep the finished chains until the results are safely in place.
     with sampling.open_options(arguments) as options, open_workers(options.executor) as workers:

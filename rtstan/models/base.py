@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.checks.predictions import prior_predictive
+from rtstan.engine.cache import announce
 from rtstan.engine.options import Options
 from rtstan.engine.sampling import Sample
 from rtstan.engine.workers import Workers, open_workers
@@ -18,6 +19,7 @@ from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.structure import Structure
 from rtstan.trials import Trials
+from rtstan.trials.overview import inferences
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Model(ABC):
         """
         check_trials(trials)
         settings = Options.of(**options)
+        if options.get("progress") is not False:
+            announce_inferences(trials)
         with open_workers(settings.executor) as workers:
             return self.fit_with(trials, settings, workers, np.random.default_rng(settings.seed))
 
@@ -114,6 +118,12 @@ def check_trials(trials: object) -> None:
             f"A model takes trials, not a {type(trials).__name__}. Pass the data through "
             "rtstan.read_trials first, naming its columns."
         )
+
+
+def announce_inferences(trials: Trials) -> None:
+    """Show what the reader decided while there is still time to stop."""
+    if text := inferences(trials):
+        announce(f"in reading these trials:\n{text}")
 
 
 def cpu_seconds() -> float:

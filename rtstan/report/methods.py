@@ -10,6 +10,7 @@ import pandas as pd
 from rtstan.checks.posterior import percent, rounded_up
 from rtstan.fit import LEVEL, Fit
 from rtstan.trials import Trials
+from rtstan.trials.overview import inferred_facts
 from rtstan.trials.wording import count
 
 REFERENCES = {
@@ -48,7 +49,7 @@ def methods(fit: Fit, level: float = LEVEL, checks: pd.DataFrame | None = None) 
     model = _MODELS.get(type(fit.model).__name__, _any_model)
     sentences = [
         *(["[THIS FIT DID NOT CONVERGE: DO NOT REPORT IT.]"] if fit.converged is False else []),
-        *_data(fit.trials),
+        *_data(fit.trials.with_columns(fit.structure.columns)),
         *model(fit),
         *_estimation(fit, level),
         *(_checks(fit, checks) if checks is not None and len(checks) else []),
@@ -79,8 +80,11 @@ def _data(trials: Trials) -> Iterator[str]:
     bounds = [f"{side} {_time(trials, x)}" for side, x in sides.items() if 0 < x < math.inf]
     if bounds:
         yield f"Response times (RTs) {' or '.join(bounds)} had been removed."
+    elif reasons:
+        yield "No other trials were excluded, whatever their response times (RTs)."
     else:
         yield "The analysis did not trim response times (RTs)."
+    yield from inferred_facts(trials)
 
 
 def _unobserved(trials: Trials) -> Iterator[str]:

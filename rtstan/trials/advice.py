@@ -1,7 +1,9 @@
 """Ways on, worked out from the data, for reads that stop."""
 
+import numpy as np
 import pandas as pd
 
+from rtstan.trials.cells import as_numbers
 from rtstan.trials.labels import as_labels, natural_order
 from rtstan.trials.nontrials import FEW_LABELS
 from rtstan.trials.rows import Rows
@@ -61,10 +63,16 @@ def for_other_rows(rows: Rows, odd: pd.Series) -> str:
     usable, right = ~odd & ~rows.found["unanswered"], rows.found["right"]
     columns = set(rows.design_columns()).intersection(rows.text_columns())
     n_labels = rows.table.loc[usable, sorted(columns)].nunique().sort_values(kind="stable")
-    for name in n_labels.index[n_labels.between(1, FEW_LABELS)]:
+    # Rows that only have blanks where the others have labels may well be timeouts.
+    has_own_label = any(
+        not rows.table[name][odd].dropna().isin(rows.table[name][usable].unique()).all()
+        for name in columns
+    )
+    for name in n_labels.index[n_labels.between(1, FEW_LABELS if has_own_label else 1)]:
         values = rows.table[name]
         labels = natural_order(values[usable].dropna().unique())
-        if values[odd].isin(labels).any() or values[usable].hasnans:
+        is_numbers = np.isfinite(as_numbers(pd.Series(labels))).any()
+        if is_numbers or values[odd].isin(labels).any() or values[usable & (right == 1)].hasnans:
             continue
         # Rows such as Gorilla's sounds and screens have times too, but are never right.
         trials = natural_order(values[usable & (right == 1)].unique()) or labels

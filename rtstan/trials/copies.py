@@ -33,9 +33,9 @@ def refuse_copies(rows: Rows) -> None:
         if (found := rule()) is not None:
             copy, original = (rows.where(rows.table.index.isin(index), 3) for index in found)
             raise InputError(
-                f"Trials are in the data twice: {copy} is a copy of {original}, with exactly the "
-                "same RTs. Each would be counted twice. Delete the copies, choose the files with "
-                f"a glob, or leave a copied subject out with {option('keep')}."
+                f"Trials are in the data twice. One set ({copy}) is a copy of another ({original}),"
+                " with exactly the same RTs. Delete the copies, choose the files with a glob, or "
+                f"leave a copied subject or file out with {option('keep')}."
             )
 
 

@@ -68,12 +68,12 @@ def _header(name: str, text: str, request: Request) -> tuple[str, str, int, list
     rows, start = samples[separator], headers[separator].row
     above = _first_rows(text.split("\n", skipped)[skipped - 1], separator) if skipped else []
     above = (above + rows[:start])[-1:]
-    if above and len(above[0]) == len(rows[start]) and headers[separator].n_named:
-        if is_like(above[0], rows[start + 1 : start + 4]):
-            raise InputError(
-                f"{name} has rows like trials above its header, which is row "
-                f"{skipped + start + 1}. Move the header to the top."
-            )
+    is_named = headers[separator].n_named and above and len(above[0]) == len(rows[start])
+    if is_named and is_like(above[0], rows[start + 1 : start + 4]):
+        raise InputError(
+            f"{name} has rows like trials above its header, which is row {skipped + start + 1}. "
+            "Move the header to the top."
+        )
     return "\n" * skipped + rest, separator, skipped + start, rows[start:]
 
 

@@ -80,6 +80,10 @@ def _sequence(rows: Rows) -> list[str]:
     return ["subject", "session"] if rows.has("session") else ["subject"]
 
 
+def _paths_say_who(rows: Rows) -> bool:
+    return set(rows.read_from("subject")) <= set(rows.raw.from_path)
+
+
 def _joined(rows: Rows, role: str) -> pd.Series:
     """One label from one or more columns, such as `patient_3`."""
     parts = [as_labels(rows.column(role, i)) for i in range(len(rows.specs[role]))]
@@ -131,8 +135,7 @@ def _check_undeclared_numbers(rows: Rows) -> None:
         return
     sequence = found.groupby(_sequence(rows)).ngroup()
     stretch = ((sequence.diff() != 0) | (files.diff() != 0)).cumsum()  # of rows that lie together
-    paths_say_who = set(rows.read_from("subject")) <= set(rows.raw.from_path)
-    if paths_say_who:
+    if _paths_say_who(rows):
         sequence = sequence.groupby([sequence, files]).ngroup()
     in_several_files = files.groupby(sequence).nunique().max() > 1
     for name in counters(table if in_several_files else table[named], stretch):
@@ -190,9 +193,11 @@ def _note_files(rows: Rows) -> None:
     files, names = rows.files(), rows.raw.names
     if idle := sorted(set(range(len(names))) - set(files.unique())):
         shown = some(Path(names[i]).name for i in idle)
-        rows.note(f"No trial was kept from {count(len(idle), 'file')}.", shown, "file_name")
+        rows.note(f"No trial was kept from {count(len(idle), 'file')}.")
+        rows.note("", f"The files with no trial kept are {shown}.", "file_name")
     n_files = files.groupby(rows.found["subject"]).nunique()
-    if not rows.has("session") and (n_split := int((n_files > 1).sum())):
+    paths_say_who = rows.has("subject") and _paths_say_who(rows)
+    if not (rows.has("session") or paths_say_who) and (n_split := int((n_files > 1).sum())):
         rows.note(
             f"For {count(n_split, 'subject')}, several files were read one after another.",
             f"If they are different people's, add what tells them apart to {option('subject')}.",

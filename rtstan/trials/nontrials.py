@@ -88,6 +88,7 @@ class _Resemblance:
 
         self.is_empty = ~filled.any(axis=1)
         self.lacks_cells = ~filled[always].all(axis=1)
+        self.lacks_usual_cells = ~filled.loc[:, filled[timed].mean() > 0.8].all(axis=1)
         self.lacks_number = ~filled[counting].all(axis=1)
         self.is_foreign = filled[never].any(axis=1) | (filled[labels] & ~familiar).any(axis=1)
         self.shares_a_label = familiar[varying].any(axis=1)
@@ -120,7 +121,7 @@ def _judge(
         other_kind = elsewhere | (unlike & _logs_every_right_response(rows))
         other_kind |= row.is_empty & row.lacks_cells & (not rows.has("subject"))
         return other_kind, ~other_kind, pd.Series(False, index=blank.index)
-    odd = row.lacks_cells & row.is_foreign & ~row.shares_a_label
+    odd = row.lacks_usual_cells & row.is_foreign & ~row.shares_a_label
     is_trial = (
         says_so | (alike & ~(unscored & _logs_every_right_response(rows))) | (~unscored & ~odd)
     )

@@ -50,7 +50,7 @@ def read_times(rows: Rows) -> None:
     found["deadline"] = rows.numbers("deadline") if rows.has("deadline") else rows.request.deadline
     found["deadline"] = found["deadline"].astype(float)
     found["worded"] = worded
-    found["unanswered"] = logged.isna() | worded | _coded(rows, logged)
+    found["unanswered"] = logged.isna() | (found["rt"] == np.inf) | worded | _coded(rows, logged)
     found["waited"] = _waited(rows)
     found["unanswered"] |= found["waited"]
     found["rt"] = found["rt"].mask(found["unanswered"])

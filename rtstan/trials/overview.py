@@ -49,7 +49,7 @@ def overview(trials: Trials) -> dict[str, Any]:
         "n_set_aside": len(trials.set_aside),
         "set_aside": {why: int(n) for why, n in trials.set_aside["reason"].value_counts().items()},
         "flagged_subjects": dict(zip(flagged["subject"], flagged["flag"], strict=True)),
-        "notes": list(trials.notes),
+        "notes": _notes(trials),
     }
 
 
@@ -105,9 +105,24 @@ def account(trials: Trials) -> str:
         lower, upper = facts["truncated"]
         span = f"{lower:g} {unit} and above" if upper is None else f"{lower:g} to {upper:g} {unit}"
         lines.append(f"Truncated: {span}")
-    lines.append(f"Set aside: {count(facts['n_set_aside'], 'row')}")
-    lines += [f"  {n:,}: {reason}" for reason, n in facts["set_aside"].items()]
-    return "\n".join(lines + [f"Note: {note}" for note in trials.notes])
+    return "\n".join([*lines, inferences(trials) or "Set aside: 0 rows"])
+
+
+def inferences(trials: Trials) -> str:
+    """What the reader set aside, inferred or changed, if anything."""
+    reasons, notes = trials.set_aside["reason"].value_counts(), _notes(trials)
+    lines = [
+        f"Set aside: {count(len(trials.set_aside), 'row')}",
+        *(f"  {n:,}: {reason}" for reason, n in reasons.items()),
+        *(f"Note: {note}" for note in notes),
+    ]
+    return "\n".join(lines) if len(reasons) or notes else ""
+
+
+def inferred_facts(trials: Trials) -> list[str]:
+    """The notes without their advice."""
+    notes = (*trials.notes, *trials.column_notes.values())
+    return [fact for note in notes if (fact := note.partition("\n")[0].strip())]
 
 
 def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
@@ -135,6 +150,10 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
     parts.append("\n".join([title, *(line.rstrip() for line in text.splitlines())]))
     parts.append(f"Worth a look: {', '.join(flagged)}" if flagged else "No subject stands out.")
     return "\n\n".join(parts)
+
+
+def _notes(trials: Trials) -> list[str]:
+    return [" ".join(note.split()) for note in (*trials.notes, *trials.column_notes.values())]
 
 
 def _per_trial(trials: Trials) -> pd.DataFrame:

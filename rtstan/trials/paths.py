@@ -1,4 +1,4 @@
-"""Finding the files that a path, a glob or a folder names, and the columns that their paths give."""
+"""Finding the files that paths, globs and folders name, and the columns that their paths give."""
 
 import glob
 import os
@@ -47,7 +47,7 @@ def path_columns(paths: list[Path]) -> pd.DataFrame:
     for path in bare:
         names = path.parts[min(n_shared, len(path.parts) - 2) :]
         parts = (_KEY_AND_VALUE.fullmatch(part) for name in names for part in name.split("_"))
-        keys = dict(part.groups() for part in parts if part)
+        keys = {part[1]: part[2] for part in parts if part}
         records.append({"file_name": path.name, "folder_name": path.parent.name, **keys})
     return pd.DataFrame(records)
 

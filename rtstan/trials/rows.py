@@ -44,6 +44,9 @@ class Rows:
             for role, specs in self.specs.items()
         }
         self._read_decimals()
+        if any(sheet.encoding_is_assumed for sheet in raw.sheets):
+            advice = f"If labels look garbled, give {option('encoding')}."
+            self.note("Text that is not UTF-8 was read as Windows-1252.", advice)
         self.table = self.raw.cells.copy(deep=False)
         self.found = pd.DataFrame(index=self.table.index)
         self._reasons = np.full(len(self.table), "", dtype=object)
@@ -93,14 +96,18 @@ class Rows:
         return pd.Series(self.raw.file[self.table.index], index=self.table.index)
 
     def note(self, fact: str, advice: str = "", column: str | None = None) -> None:
-        """Record what was inferred. A note that quotes an undeclared `column` is kept with it."""
-        text = f"{fact}\n{advice}".strip()
+        """Record what was inferred, for a paper's methods; and below it any advice, for the user.
+
+        A note that quotes an undeclared `column` is written out only with that column.
+        """
+        text = f"{fact}\n{advice}".rstrip()
         if column is None or column in self.read_from(*self.specs):
             self.notes.append(text)
+        elif column in self.column_notes:
+            first, _, rest = self.column_notes[column].partition("\n")
+            self.column_notes[column] = f"{first} {fact}\n{rest} {advice}".rstrip()
         else:
-            self.column_notes[column] = (
-                f"{fact} {self.column_notes[column]}" if column in self.column_notes else text
-            )
+            self.column_notes[column] = text
 
     def clean_column(self, name: str) -> None:
         """Type a column from its raw cells, judging by the rows still in play."""

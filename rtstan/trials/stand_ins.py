@@ -1,5 +1,7 @@
 """Refusing a `keep` on an undeclared column that stands in for an outcome, as `outlier` does."""
 
+import math
+
 import pandas as pd
 
 from rtstan.errors import InputError
@@ -15,33 +17,50 @@ def refuse_stand_in(rows: Rows, columns: set[str], kept: pd.Series) -> None:
         return
     subject = found["subject"]
     rejected = ~kept & ~found["doubtful"] & subject.isin(subject[kept].unique())
-    rejected &= _shaped_like_trials(rows, kept)
-    if not rejected.any() or _is_planned(subject, rejected, kept):
-        return
     if rows.request.truncated:  # the likelihood allows for trials removed outside its bounds
         lower, upper = rows.request.truncated
-        rejected &= found["rt"].between(lower, upper) | (
-            found["unanswered"] & (upper == float("inf"))
-        )
-
-    slow_or_fast = _are_extreme(rows, rejected, kept)
+        rejected &= found["rt"].between(lower, upper) | (found["unanswered"] & (upper == math.inf))
+    if (timeouts := _complete_the_trials(rows, columns, rejected, kept)).any():
+        raise _trimming(rows, "timeouts", timeouts)
+    rejected &= _shaped_like_trials(rows, rejected, kept)
     wrong = rejected & (found["right"] == 0) & ~found["unanswered"]
     wrong &= (found["right"][kept & ~found["unanswered"]] == 1).all() and wrong.sum() >= 5
-    missed = rejected & _are_timeouts(rows, columns) & (not found["unanswered"][kept].any())
-    if (slow_or_fast | wrong | missed).sum() < max(1, 0.8 * rejected.sum()):
+    if not rejected.any() or (not wrong.equals(rejected) and _is_planned(subject, rejected, kept)):
         return
-    signs = {"the fastest or slowest trials": slow_or_fast, "errors": wrong, "timeouts": missed}
-    what = " and ".join(name for name, trials in signs.items() if trials.any())
-    raise InputError(
-        f"keep={rows.specs['keep'][0]!r} leaves out {what} ({rows.where(rejected)}). That is "
+    missed = rejected & _are_timeouts(rows, columns) & (not found["unanswered"][kept].any())
+    extreme = _are_extreme(rows, rejected, kept, wrong)
+    if (extreme | wrong | missed).sum() >= 0.8 * rejected.sum():
+        signs = {"the fastest or slowest trials": extreme, "errors": wrong, "timeouts": missed}
+        raise _trimming(rows, " and ".join(x for x in signs if signs[x].any()), rejected)
+
+
+def _trimming(rows: Rows, what: str, trials: pd.Series) -> InputError:
+    return InputError(
+        f"keep={rows.specs['keep'][0]!r} leaves out {what} ({rows.where(trials)}). That is "
         "trimming, which biases the fit. Keep those trials: the model allows for errors, fast "
         f"guesses and slow lapses, and with {option('deadline')} for timeouts. To trim all the "
-        f'same, use fixed bounds, as in "0.2 < rt < 3", and declare them with {option("truncated")}.'
+        f'same, use fixed bounds, as in "0.2 < rt < 3", with {option("truncated")}.'
     )
 
 
-def _shaped_like_trials(rows: Rows, kept: pd.Series) -> pd.Series:
-    """Instruction screens have RTs too, but no score, or other keys, or blanks in the design."""
+def _complete_the_trials(
+    rows: Rows, columns: set[str], rejected: pd.Series, kept: pd.Series
+) -> pd.Series:
+    """Slow rows with one label that bring every subject to the same number of trials."""
+    subject, rt = rows.found["subject"], rows.found["rt"]
+    n_kept = subject[kept].value_counts()
+    slow = rejected & (rt >= 0.98 * rt[kept].max())
+    if n_kept.nunique() > 1 and slow.any():
+        labels = rows.table.loc[slow, sorted(columns)]
+        for _, group in labels.groupby(sorted(columns), dropna=False):
+            if n_kept.add(subject[group.index].value_counts(), fill_value=0).nunique() == 1:
+                is_constant = rt[group.index].max() < 1.05 * rt[group.index].min()
+                return slow & slow.index.isin(group.index) & is_constant
+    return slow & False
+
+
+def _shaped_like_trials(rows: Rows, rejected: pd.Series, kept: pd.Series) -> pd.Series:
+    """Screens and sounds have times too, but other keys, blank columns, or never a right answer."""
     found, answered = rows.found, kept & ~rows.found["unanswered"]
     shaped = pd.Series(True, index=found.index)
     for name in (*rows.design_columns(), *rows.read_from("correct_response", "correct")):
@@ -49,32 +68,34 @@ def _shaped_like_trials(rows: Rows, kept: pd.Series) -> pd.Series:
             shaped &= rows.table[name].notna()
     if rows.has("response"):
         shaped &= found["response"].isin(found["response"][answered].unique())
+    fast = rejected & (found["rt"] < found["rt"][answered].min())
+    if (found["right"][fast] == 0).all() and (found["right"][answered] == 0).any():
+        shaped &= ~fast  # guesses would be right as often as not
     return shaped | found["unanswered"]
 
 
 def _is_planned(subject: pd.Series, rejected: pd.Series, kept: pd.Series) -> bool:
     """Whether the rejected rows come before or after all kept ones, or alike for every subject."""
-    before = kept.groupby(subject).cumsum()
-    at_an_end = (before == 0) | (before == kept.groupby(subject).transform("sum"))
+    place = kept.groupby(subject).cumsum()
+    at_an_end = (place == 0) | (place == kept.groupby(subject).transform("sum"))
     n_subjects = subject[kept].nunique()
-    is_shared = before[rejected].map(subject[rejected].groupby(before).nunique()) > n_subjects / 2
-    is_sparse = before[rejected].nunique() < 0.25 * before.max()
-    return bool(at_an_end[rejected].all() or (n_subjects > 1 and is_sparse and is_shared.all()))
+    shared = subject[rejected].groupby(place).nunique() / n_subjects
+    needed = 0.51 if len(shared) < 0.25 * place.max() else 1
+    return bool(at_an_end[rejected].all() or (n_subjects > 1 and (shared >= needed).all()))
 
 
-def _are_extreme(rows: Rows, rejected: pd.Series, kept: pd.Series) -> pd.Series:
+def _are_extreme(rows: Rows, rejected: pd.Series, kept: pd.Series, wrong: pd.Series) -> pd.Series:
     """The rejected RTs in their subject's tails, if there are too many of those for chance."""
     rt, subject = rows.found["rt"], rows.found["subject"]
-    timed, staying = rejected & (rt > 0), rt.where(kept & (rt > 0)).groupby(subject)
+    timed, staying = rejected & (rt > 0) & ~wrong, rt.where(kept & (rt > 0)).groupby(subject)
     beyond = timed & ((rt < staying.transform("min")) | (rt > staying.transform("max")))
     if not 3 <= timed.sum() <= staying.count().sum() / 3:  # a large part is another condition
         return timed & False
     if beyond.sum() == timed.sum():
         return beyond
     # Trimming within conditions leaves some overlap, and differs in amount between subjects.
-    is_balanced = (
-        subject[kept].nunique() > 1 == rejected[kept | rejected].groupby(subject).sum().nunique()
-    )
+    n_rejected = rejected[kept | rejected].groupby(subject).sum()
+    is_balanced = len(n_rejected) > 1 and n_rejected.nunique() == 1
     in_tails = (rt < staying.transform("quantile", 0.1)) | (rt > staying.transform("quantile", 0.9))
     return timed & in_tails & (timed.sum() >= 8 and not is_balanced)
 
@@ -83,12 +104,8 @@ def _are_timeouts(rows: Rows, columns: set[str]) -> pd.Series:
     """Trials with no response where one was due, unlike catch and no-go trials."""
     found = rows.found
     is_due = found["right"] == 0
-    if rows.has("correct_response"):
-        is_due = (
-            found["correct_response"].isin(found["response"].dropna().unique())
-            if rows.has("response")
-            else is_due
-        )
+    if rows.has("correct_response") and rows.has("response"):
+        is_due = found["correct_response"].isin(found["response"].dropna().unique())
     is_flag = all(rows.table[name].nunique() <= 2 for name in columns)
     named = says_no_response(pd.Series(list(columns)), {"miss", "missed", "responded"}).any()
     labelled = rows.table[list(columns)].apply(says_no_response).any(axis=1)

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import logging
 from pathlib import Path
 
 from bs4 import UnicodeDammit
@@ -11,6 +12,9 @@ from rtstan.trials.limits import LIMITS, check_size
 from rtstan.trials.wording import option
 
 WINDOWS = "cp1252"
+
+# It logs that it has replaced characters, in text that is refused here.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
@@ -30,9 +34,9 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
         or decoded.contains_replacement_characters
         or "\0" in text
     ):
+        tried = marked or encoding or "UTF-8, marked UTF-16 or Windows-1252"
         raise InputError(
-            f"{path} is not text in {marked or encoding or 'UTF-8, marked UTF-16 or Windows-1252'}. "
-            f"If it is text in another encoding, name that, as in "
+            f"{path} is not text in {tried}. If it is text in another encoding, name that, as in "
             f"{option('encoding', 'shift_jis')}: others are cp1250, cp1251, gbk, mac_roman and "
             "utf-16-le. If it is in a program's own format, export it as CSV."
         )

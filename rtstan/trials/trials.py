@@ -62,7 +62,8 @@ class Trials:
     set_aside
         The file, row and reason of every row that was not kept.
     arguments, notes
-        The arguments of `read_trials`, and what the reader inferred or changed.
+        The arguments of `read_trials`, and what the reader inferred or changed. A note's second
+        line is advice.
     sources
         The columns that "rt", "response", "correct" and "correct_response" were read from.
     trial_is_ambiguous

@@ -98,9 +98,9 @@ def _check_limits(rows: Rows, rt: pd.Series, unit: Unit) -> None:
         wrong.append(("truncated", lower))
     if np.inf > upper > median * _OTHER_UNIT or upper < median:
         wrong.append(("truncated", upper))
-    if (deadline := rows.found["deadline"][rt.index]).notna().any():
-        if (rt > 1.05 * deadline).mean() > 0.5 or deadline.median() > median * _OTHER_UNIT:
-            wrong.append(("deadline", deadline.median()))
+    deadline = rows.found["deadline"][rt.index]  # blank, if there is none
+    if (rt > 1.05 * deadline).mean() > 0.5 or (deadline > median * _OTHER_UNIT).mean() > 0.5:
+        wrong.append(("deadline", deadline.median()))
     for name, value in wrong:
         raise InputError(
             f"{option(name)} has the value {value:g}, which does not fit RTs whose median is "

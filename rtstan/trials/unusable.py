@@ -77,7 +77,7 @@ def are_slowest(rows: Rows, trials: pd.Series) -> bool:
 
 
 def may_be_code(rows: Rows) -> pd.Series:
-    """Trials whose RT is a word, or a value such as 0 or -1, and which show no sign of a response."""
+    """Trials whose RT is a word, or a value such as 0 or -1, with no sign of a response."""
     found = rows.found
     rt = found["rt"]
     is_word = ~found["unanswered"] & rt.isna()
@@ -108,7 +108,7 @@ def _in_design(rows: Rows) -> Iterator[Fault]:
     yield Fault(
         "no RT, in a row that may or may not be a trial",
         found["doubtful"],
-        f"If they are trials with no response, give {option('no_response', 'blank')}{with_deadline}.",
+        f"If they are timeouts, give {option('no_response', 'blank')}{with_deadline}.",
         droppable=False,
         may_be_other_rows=True,
     )
@@ -131,7 +131,8 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     if not request.nogo and (withheld := _seem_withheld(rows)).mean() > _STRAY_SHARE:
         way_on = (
             f"If withholding was the right response, declare a go/no-go task with {option('nogo')} "
-            f"and {option('deadline')}. If they were too slow, give {option('no_response', 'blank')}."
+            f"and {option('deadline')}. If they were too slow, give "
+            f"{option('no_response', 'blank')}."
         )
         yield Fault("correct with no RT", withheld, way_on, droppable=False)
     if np.isfinite(upper):  # an omission is slower than any bound

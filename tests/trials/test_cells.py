@@ -18,9 +18,10 @@ NAN = np.nan
         (["1.0", " 2"], [1, 2]),
         (["007", "12"], ["007", "12"]),
         (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
-        (["0,5", "1,234"], [0.5, 1.234]),
-        (["1.234,5", "7"], [1234.5, 7]),
-        (["1,234.5", "1,000"], [1234.5, 1000]),
+        (["1.1", "1.10", "2.1"], ["1.1", "1.10", "2.1"]),
+        (["1e2", "100"], ["1e2", "100"]),
+        (["1", "1.0", "+1", "0.5"], [1, 1, 1, 0.5]),
+        (["a\u00a0b", "a  b\u3000", "\u200ba\u202fb"], ["a b"] * 3),
         (["1,234", "2,345"], ["1,234", "2,345"]),
         (["1.234", "2.345", "999"], [1.234, 2.345, 999]),
         (["−1", "1e-2"], [-1, 0.01]),
@@ -50,7 +51,8 @@ def test_natural_order():
 def test_written_floats_come_back_exactly(numbers):
     written = pd.Series([repr(x) for x in numbers])
     assert clean(written).tolist() == numbers
-    assert clean(written.str.replace(".", ","), decimal_comma=True).tolist() == numbers
+    frame = pd.DataFrame({"x": written.str.replace(".", ","), "rt": "0,5"})
+    assert read_trials(frame, subject=None).table["x"].tolist() == numbers
 
 
 @given(st.integers(1, 10**8))
@@ -63,4 +65,4 @@ def test_either_unit_gives_the_same_seconds(tenths_of_microseconds):
 def test_labels_survive_a_file(tmp_path_factory, word, encoding):
     path = tmp_path_factory.getbasetemp() / "labels.csv"
     pd.DataFrame({"word": word, "rt": [0.4, 0.5]}).to_csv(path, index=False, encoding=encoding)
-    assert read_trials(path).table["word"].tolist() == [word, word]
+    assert read_trials(path, subject=None).table["word"].tolist() == [word, word]

@@ -21,6 +21,11 @@ MISSED = [3, 26]
         (2.0, -1, -1),
         (2.003, "None", None),
         (1.7, "None", "None"),
+        (np.inf, "left", None),
+        (0, np.nan, None),
+        (1.99, "Too slow!", None),
+        ("no response", "left", None),
+        (1.997, 9, 9),
     ],
 )
 def test_ways_of_logging_an_omission(rt, key, code, table, read):
@@ -54,7 +59,8 @@ def test_blank_rows_are_omissions_only_if_they_look_like_trials(table):
     trials = read_trials(table, subject="id", deadline=2)
     assert (trials.omitted.sum(), trials.set_aside["row"].tolist()) == (2, [0, 1])
     assert read_trials(table, subject="id", deadline=2, no_response="blank").omitted.sum() == 4
-    assert len(read_trials(table, subject="id").set_aside) == 4
+    with pytest.raises(InputError, match=r"2 of 38 .*\n.*rows 3, 26 .*--deadline observed"):
+        read_trials(table, subject="id", drop_unusable=True)
 
 
 def test_an_omissions_right_response_comes_from_a_column_that_fixes_it(table, read):
@@ -111,18 +117,20 @@ def test_go_nogo_must_be_declared(arguments, go_nogo, read):
         read(go_nogo, **arguments)
 
 
-def test_dropping_late_rts_truncates_the_data_at_the_deadline(table, read):
-    table.loc[MISSED, "rt"] = 2.5
-    trials = read(table, deadline=2, drop_unusable=True)
-    assert trials.truncated == (0, 2) and not trials.keeps_omissions
-    assert any("2 RTs past the deadline" in note and "truncated" in note for note in trials.notes)
+@pytest.mark.parametrize("drop_unusable", [False, True])
+def test_late_rts_are_omissions(drop_unusable, table, read):
+    table.loc[[*MISSED, 7], "rt"] = [2.5, np.nan, 2]
+    trials = read(table, deadline=2, drop_unusable=drop_unusable)
+    assert np.flatnonzero(trials.omitted).tolist() == [3, 7, 26]
+    assert trials.truncated is None and not len(trials.set_aside)
+    assert "at or past the deadline (n = 2)" in str(trials)
 
 
-def test_dropping_late_rts_beside_omissions_is_noted_as_a_bias(table, read):
-    table.loc[MISSED, "rt"] = [2.5, np.nan]
-    trials = read(table, deadline=2, drop_unusable=True)
-    assert trials.truncated is None and trials.keeps_omissions
-    assert any("1 RT past the deadline" in note and "biases" in note for note in trials.notes)
+def test_an_observed_deadline_is_each_subjects_slowest_response(table, read):
+    table.loc[MISSED, "rt"] = np.nan
+    trials = read(table, deadline="observed")
+    assert trials.deadline.tolist() == table.groupby("id")["rt"].transform("max").tolist()
+    assert np.flatnonzero(trials.omitted).tolist() == MISSED
 
 
 def test_keep_may_trim_where_truncated_says_the_same(table, read):
@@ -141,7 +149,7 @@ def test_a_lower_bound_keeps_omissions(table, read):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"deadline": 1.3}, "past the deadline"),
+        ({"deadline": 2, "no_response": -1}, "marks no trial"),
         ({"deadline": 2000}, "data's unit"),
         ({"deadline": 0.002, "drop_unusable": True}, "data's unit"),
         ({"deadline": -1}, "positive time"),

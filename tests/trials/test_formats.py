@@ -8,6 +8,7 @@ import sys
 import pandas as pd
 import pyreadstat
 import pytest
+import rdata
 
 from rtstan.errors import InputError
 from rtstan.trials import limits
@@ -19,6 +20,10 @@ def text(table, **options):
 
 def in_ms(table, spell):
     return table.assign(rt=[spell(round(1000 * rt)) for rt in table["rt"]])
+
+
+def for_r(table):
+    return table.astype(dict.fromkeys(["id", "cue", "side", "key"], "string[python]"))
 
 
 def with_instructions(table, missing):
@@ -48,7 +53,14 @@ TEXTS = {
     "capital RT": lambda t: text(t.rename(columns={"rt": "RT"})),
     "ms": lambda t: text(in_ms(t, str)),
     "ms, 1,234": lambda t: text(in_ms(t, "{:,}".format)),
-    "ms, 1.234": lambda t: text(in_ms(t, lambda x: f"{x:,}".replace(",", ".")), sep=";"),
+    "ms, 1.234": lambda t: text(
+        in_ms(t, lambda x: f"{x:,}".replace(",", ".")), sep=";", decimal=","
+    ),
+    "commented header": lambda t: "# made by hand\n# " + text(t),
+    "long log first": lambda t: "0.1\tkey pressed\n" * 300 + text(t, sep="\t"),
+    "odd spaces": lambda t: (
+        text(t).replace("no cue", "no\u00a0cue", 3).replace("rt", "rt\u00a0", 1)
+    ),
     "ms, 1 234": lambda t: text(in_ms(t, lambda x: f"{x:,}".replace(",", "\u00a0"))),
     "lists": lambda t: text(t.assign(rt=[[x] for x in t["rt"]], key=[[x] for x in t["key"]])),
     "case and spaces": lambda t: text(
@@ -69,6 +81,11 @@ FILES = {
     "columns.json": lambda t, path: t.to_json(path),
     "a.jsonl": lambda t, path: t.to_json(path, orient="records", lines=True),
     "jspsych.json": lambda t, path: path.write_text(json.dumps({"trials": t.to_dict("records")})),
+    "a.rds": lambda t, path: rdata.write_rds(path, for_r(t)),
+    "a.RData": lambda t, path: rdata.write_rda(path, {"trials": for_r(t), "scores": t[["ok"]]}),
+    "json.txt": lambda t, path: path.write_text(
+        t[:20].to_json(orient="records") + t[20:].to_json(orient="records")
+    ),
     "a.csv.gz": lambda t, path: t.to_csv(path, index=False),
     "bom.csv": lambda t, path: t.to_csv(path, index=False, encoding="utf-8-sig"),
     "windows.csv": lambda t, path: t.to_csv(path, index=False, encoding="cp1252"),
@@ -96,7 +113,7 @@ def test_one_file_per_subject_with_different_columns(how, table, read, assert_sa
     (tmp_path / "README.txt").write_text("About the data")
     (tmp_path / "run.log").write_text("Started")
     source = {"folder": tmp_path, "glob": f"{tmp_path}/0*", "list": sorted(tmp_path.glob("0*"))}
-    trials = read(source[how], subject=None)
+    trials = read(source[how], subject="file_name")
     assert_same(trials, read(table))
     assert trials.table["extra"].isna().sum() == 20
 
@@ -105,7 +122,10 @@ def test_files_of_one_name_are_told_apart_by_folder(table, read, tmp_path):
     for name, part in table.groupby("id"):
         (tmp_path / name).mkdir()
         part.to_csv(tmp_path / name / "data.csv")
-    assert read(tmp_path / "*" / "*.csv", subject=None).subjects == ("007/data", "012/data")
+    (tmp_path / "participants.csv").write_text("id,age\n007,30\n012,41\n")
+    assert read(tmp_path, subject="folder_name").subjects == ("007", "012")
+    with pytest.raises(InputError, match="'data' would come from 2 different folders"):
+        read(tmp_path / "*" / "*.csv", subject="file_name")
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(table, read, tmp_path):
@@ -129,9 +149,14 @@ def test_rows_are_numbered_as_in_a_spreadsheet(table, read, tmp_path):
         (lambda t: text(t).replace("contrast", "rt"), "2 different columns named 'rt'"),
         (lambda t: text(t[:20]) + text(t.iloc[20:, ::-1]), "second header"),
         (
-            lambda t: text(t.assign(rt=[f"{x + 1:.3f}".replace(".", ",") for x in t["rt"]])),
+            lambda t: text(
+                t.assign(contrast=1, rt=[f"{x + 1:.3f}".replace(".", ",") for x in t["rt"]])
+            ),
             "ambiguous",
         ),
+        (lambda t: text(in_ms(t, lambda x: f"{x:,}".replace(",", "."))), "ambiguous.*--decimal"),
+        (lambda t: text(t, header=False), "no header.*7 columns"),
+        (lambda t: text(t[:9], header=False) + text(t[9:]), "rows like trials above its header"),
         (lambda t: text(t, sep=" ").replace(" 0.25", "", 1), "fewer cells"),
         (lambda t: "*** Header Start ***\nSubject: 1\n", "E-DataAid"),
     ],
@@ -142,7 +167,9 @@ def test_ambiguous_or_broken_text_is_refused(write, message, table, read, tmp_pa
         read(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.sav", "a.json", "a.csv.gz", "a.psydat"])
+@pytest.mark.parametrize(
+    "name", ["a.xlsx", "a.parquet", "a.sav", "a.json", "a.csv.gz", "a.psydat", "a.rds"]
+)
 def test_a_damaged_file_is_named(name, read, tmp_path):
     (tmp_path / name).write_text("not what the name says")
     with pytest.raises(InputError, match=name):
@@ -172,7 +199,7 @@ def test_files_that_disagree_are_refused(change, message, table, read, tmp_path)
     table.to_csv(tmp_path / "a.csv")
     change(table).to_csv(tmp_path / "b.csv")
     with pytest.raises(InputError, match=message):
-        read(tmp_path, subject=None)
+        read(tmp_path, subject="file_name")
 
 
 def test_a_wrong_path_gets_the_nearest_right_one(table, read, tmp_path):

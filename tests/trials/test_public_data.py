@@ -32,7 +32,12 @@ CASES = {
         "s",
     ),
     "raw/opensesame": (
-        {"rt": "response_time", "response": "response", "correct": "correct"},
+        {
+            "subject": "file_name",
+            "rt": "response_time",
+            "response": "response",
+            "correct": "correct",
+        },
         3,
         1152,
         "ms",
@@ -64,6 +69,7 @@ def test_each_data_set_is_read_by_one_call(name, public_data):
     if not path.is_dir():
         plain = plain.drop(index=trials.set_aside["row"] - 2)
     rt = np.sort(plain[arguments.get("rt", "rt")].dropna()) / trials.per_second
+    rt = rt[rt < arguments.get("deadline", np.inf)]
     np.testing.assert_allclose(np.sort(trials.rt[trials.response >= 0]), rt, rtol=0, atol=6e-7)
 
 

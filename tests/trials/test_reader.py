@@ -75,8 +75,10 @@ def test_ids_that_repeat_across_groups(table, read):
     assert read(table, subject="group,id").subjects == ("old_1", "young_1")
 
 
-def test_pooling_subjects_is_noted(table, read):
-    assert "subject='id'" in str(read(table, subject=None))
+def test_the_subjects_must_be_declared(table, read):
+    with pytest.raises(InputError, match=r"--subject.*'id', 'cue'.*--one-subject"):
+        read_trials(table)
+    assert read(table, subject=None).n_subjects == 1
 
 
 def test_categorical_columns_stay_factors(table, read):
@@ -99,7 +101,7 @@ def test_keys_that_look_missing(key, label, table, read):
 
 
 def test_nothing_renumbers_trials(table, read):
-    table.loc[1, ["rt", "key", "side"]] = np.nan
+    table.loc[1, ["rt", "key", "side", "cue"]] = [np.nan, np.nan, np.nan, "break"]
     table.loc[2, "rt"] = 0
     trials = read(table, keep="contrast != 2", drop_unusable=True)
     assert trials.trial[:4].tolist() == [1, 4, 5, 6]
@@ -118,10 +120,8 @@ def test_declared_trials_are_unique_within_session(table, read):
 @pytest.mark.parametrize(
     ("column", "value", "reason"),
     [
-        ("rt", np.nan, "no RT"),
         ("rt", 0, "RT of zero or less"),
-        ("rt", np.inf, "RT is not a number"),
-        ("rt", "slow", "RT is not a number"),
+        ("rt", "0.5.1", "RT is not a number"),
         ("rt", "[0.4, 0.6]", "several RTs in one cell"),
         ("key", "up", "a response that is no accumulator's"),
         ("key", "None", "an RT but no response"),
@@ -238,12 +238,3 @@ def test_every_row_is_usable_or_accounted_for(table, read, damage, options):
     assert trials.response.max() < len(trials.accumulators)
     assert trials.deadline is not None or trials.response.min() >= 0
     assert trials.correct_response is None or trials.correct_response.min() >= 0
-
-
-def test_several_subjects_are_not_pooled_because_their_column_went_unnamed():
-    table = pd.DataFrame({"Participant": [1, 2] * 10, "rt": np.linspace(0.3, 0.9, 20)})
-    with pytest.raises(InputError, match="--subject Participant"):
-        read_trials(table)
-    items = read_trials(table.rename(columns={"Participant": "id"}))
-    assert items.n_subjects == 1
-    assert any("'id' takes 2 values" in note for note in items.notes)

@@ -20,7 +20,7 @@ def test_predictors(table, read):
 
 def test_an_undeclared_trial_column_is_refused_only_if_it_differs(table, read):
     assert read(table.assign(trial=[*range(1, 21)] * 2)).predictors(["trial"])["trial"].max() == 20
-    trials = read(table.assign(trial=[*range(10)] * 4))
+    trials = read(table.assign(trial=[*range(20)] * 2))
     with pytest.raises(InputError, match=r"trial='trial'.*trial_position"):
         trials.predictors(["trial"])
     assert trials.predictors(["trial_position"])["trial_position"].max() == 20
