@@ -18,6 +18,7 @@ _NONE = ["None", "none", "NONE"]  # also a common name for a condition, as in "n
 _DASHES = ["-", "--", "–", "—"]
 _ONE_ITEM_LIST = r"""^\[\s*(?:u?'([^']*)'|"([^"]*)"|([-+.,0-9eE]+|None|True|False))\s*\]$"""
 _LABEL_THAT_LOOKS_NUMERIC = r"0[0-9]+|[0-9]{16,}"
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 _WHOLE = r"-?[0-9]+(?:[.,]0+)?"
 
 
@@ -105,7 +106,7 @@ def _tidy(cells: pd.Series, declared: bool, keys: Collection[str]) -> pd.Series:
     text = cells
     if text.str.contains(r"[^ -~]|  ").any():
         text = text.str.replace(f"[{INVISIBLE}]", "", regex=True).str.normalize("NFC")
-        text = text.str.replace(f"[ {SPACES}]+", " ", regex=True)
+        text = text.str.replace(f"[ {SPACES}]+", " ", regex=True).str.translate(_FULL_WIDTH)
     text = text.str.strip()
     if text.str.startswith("[").any():
         text = text.str.replace(_ONE_ITEM_LIST, r"\1\2\3", regex=True).str.strip()

@@ -131,8 +131,9 @@ def _identical_rows(rows: Rows, timed: pd.Index) -> Found:
     for index in timed[:1000], timed:  # the first rows mostly show that nothing does
         rest = rows.table.loc[index, columns].assign(**{" subject": rows.found["subject"]})
         alike = rest.duplicated()
+        if not alike.any():
+            continue
         with_rt = rest.assign(**{" rt": rows.found["rt"]})
         if (alike != with_rt.duplicated()).any() or alike.mean() > 0.75:
             return None
-    originals = with_rt.duplicated(keep=False) & ~alike
-    return (timed[alike], timed[originals]) if alike.any() else None
+    return (timed[alike], timed[with_rt.duplicated(keep=False) & ~alike]) if alike.any() else None

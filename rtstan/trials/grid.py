@@ -49,7 +49,7 @@ def find_header(rows: Iterable[Iterable[object]], words: Collection[str]) -> Hea
     for position, row in enumerate(rows):
         names = [name.casefold() for name in map(_name, row) if name]
         n_named = len(set(names).intersection(words))
-        if n_named < best.n_named:
+        if (n_named, len(names)) <= best_rank[:2]:
             continue
         rank = (n_named, sum(not _NUMBER.fullmatch(name) for name in names), len(names))
         if rank > best_rank:
@@ -138,6 +138,8 @@ def _given_header(name: str, grid: pd.DataFrame, names: list[str]) -> list[str]:
 
 
 def _name(cell: object) -> str:
+    if isinstance(cell, str) and cell.isascii() and "\t" not in cell:  # nearly all, so be quick
+        return cell.strip()
     return "" if pd.isna(cell) is True else plain_spaces(label(cell))
 
 

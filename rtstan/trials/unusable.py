@@ -104,6 +104,7 @@ def _in_design(rows: Rows) -> Iterator[Fault]:
         way_on = "Rename the column there, or leave the file out."
         yield Fault(f"the file has no column {name!r}", files.isin(lacking), way_on)
     yield Fault("no subject", found["subject"].isna())
+    yield Fault("a total or mean below the trials", _summary_rows(rows), "", found["subject"])
     with_deadline = "" if rows.request.has_deadline else f" and {option('deadline')}"
     yield Fault(
         "no RT, in a row that may or may not be a trial",
@@ -200,6 +201,16 @@ def _unless_slowest(
         way_on += f" They are among the slowest. {advice.for_codes(rows, pd.Series([slowest]))}"
         return Fault(reason, trials, way_on.strip(), values, False, values[trials].hasnans)
     return Fault(reason, trials, way_on, values, True, values[trials].hasnans)
+
+
+def _summary_rows(rows: Rows) -> pd.Series:
+    """A file's last rows, if each has an id of its own, such as `Total`, or the sum of the RTs."""
+    found, files = rows.found, rows.files()
+    n_rows = found["subject"].value_counts()
+    is_alone = found["subject"].isin(n_rows.index[n_rows == 1]) & (n_rows.max() >= 10)
+    rt = found["rt"].fillna(found["late_rt"])
+    is_sum = np.isclose(2 * rt, rt.groupby(files).transform("sum"), rtol=1e-4) & (len(rt) >= 10)
+    return (is_alone | is_sum)[::-1].groupby(files).cummin().sort_index().astype(bool)
 
 
 def _mostly_unanswered(rows: Rows, trials: pd.Series) -> bool:

@@ -77,6 +77,15 @@ def test_trials_that_are_there_twice_stop(copy):
         read(COPIES[copy](simulated()), drop_unusable=True)
 
 
+@pytest.mark.parametrize("who", ["Total", "s3"])
+def test_a_row_of_totals_is_no_trial(who):
+    table = simulated()
+    table.loc[320] = [who, np.nan, 1, table["rt"].sum()]
+    with pytest.raises(InputError, match="a total or mean"):
+        read(table, deadline=5000)
+    assert len(read(table, deadline=5000, drop_unusable=True)) == 320
+
+
 def test_two_people_who_typed_one_id_stop(tmp_path):
     for name, part in simulated().groupby("who"):
         part = part.assign(who=name.replace("s1", "s0"), thisN=range(80))

@@ -23,7 +23,7 @@ TYPICAL = np.array([300.0, 700, 240, 45])
 def bound(family, rt, **arguments):
     """The model on one subject's RTs in ms, padded to the least number of trials."""
     frame = pd.DataFrame({"rt": np.r_[rt, np.linspace(450, 600, 10)]})
-    trials = rtstan.read_trials(frame, unit="ms", **arguments)
+    trials = rtstan.read_trials(frame, subject=None, unit="ms", **arguments)
     return rtstan.Decomposition(family).bind(trials)
 
 

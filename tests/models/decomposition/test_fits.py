@@ -33,7 +33,7 @@ def test_exact_fit_converges_on_the_truth(exact_fit, simulated):
 
 def test_one_subject_s_posterior_matches_importance_sampling(simulated):
     frame = simulated.query("subject == 'c'")[:250]
-    fit = Decomposition().fit(rtstan.read_trials(frame, deadline=4000), seed=1)
+    fit = Decomposition().fit(rtstan.read_trials(frame, subject=None, deadline=4000), seed=1)
     draws = fit.draws()
     found = np.column_stack([draws["value"][:, 0], draws["share"][:, 0]])
 
@@ -123,7 +123,7 @@ def test_prior_influence_sets_each_prior_beside_its_posterior(exact_fit):
 def test_one_subject_in_seconds_with_a_prior_that_decides(simulated):
     frame = simulated.query("subject == 'b'")[:60].assign(rt=lambda table: table["rt"] / 1000)
     model = Decomposition(priors={"log sensorimotor_mean": "normal(-1.6, 0.02)"})
-    fit = model.fit(rtstan.read_trials(frame), seed=1)
+    fit = model.fit(rtstan.read_trials(frame, subject=None), seed=1)
     assert fit.converged
     assert rows(fit, "sensorimotor_mean")["mean"].to_numpy() == pytest.approx(np.exp(-1.6), 0.01)
     assert "Barely moved from the prior by the data: log sensorimotor_mean" in str(fit)
@@ -135,7 +135,7 @@ def test_one_subject_in_seconds_with_a_prior_that_decides(simulated):
 def test_omissions_stay_in_the_fit(simulated):
     frame = simulated.query("subject == 'c'")
     frame = frame.assign(rt=frame["rt"].where((frame["rt"] < 900) & (frame.index % 10 > 0)))
-    fit = Decomposition().fit(rtstan.read_trials(frame, deadline=900), seed=1)
+    fit = Decomposition().fit(rtstan.read_trials(frame, subject=None, deadline=900), seed=1)
     assert fit.converged
     assert holds(rows(fit, "decision_mean"), 300)
     omissions = fit.omissions()
@@ -149,7 +149,9 @@ def test_omissions_stay_in_the_fit(simulated):
 def test_recovery_copes_with_omissions_that_the_design_lacks(simulated):
     frame = simulated.query("subject == 'c' and rt < 700")[:100]
     model = Decomposition("constant", priors={"log decision_mean": "normal(-0.9, 0.1)"})
-    study = rtstan.recover(model, rtstan.read_trials(frame, deadline=700), replications=2, seed=1)
+    study = rtstan.recover(
+        model, rtstan.read_trials(frame, subject=None, deadline=700), replications=2, seed=1
+    )
     truth = study.estimates.groupby("parameter")["truth"].count()
     assert truth["sensorimotor_mean"] > 0 == truth["omission_share"]
 
