@@ -77,7 +77,7 @@ def are_slowest(rows: Rows, trials: pd.Series) -> bool:
 
 
 def may_be_code(rows: Rows) -> pd.Series:
-    """Trials whose RT is a word, or a value such as 0 or -1, and which show no sign of a response."""
+    """Trials whose RT is a word, or a value such as 0 or -1, with no sign of a response."""
     found = rows.found
     rt = found["rt"]
     is_word = ~found["unanswered"] & rt.isna()
@@ -104,11 +104,12 @@ def _in_design(rows: Rows) -> Iterator[Fault]:
         way_on = "Rename the column there, or leave the file out."
         yield Fault(f"the file has no column {name!r}", files.isin(lacking), way_on)
     yield Fault("no subject", found["subject"].isna())
+    yield Fault("a total or mean below the trials", _summary_rows(rows), "", found["subject"])
     with_deadline = "" if rows.request.has_deadline else f" and {option('deadline')}"
     yield Fault(
         "no RT, in a row that may or may not be a trial",
         found["doubtful"],
-        f"If they are trials with no response, give {option('no_response', 'blank')}{with_deadline}.",
+        f"If they are timeouts, give {option('no_response', 'blank')}{with_deadline}.",
         droppable=False,
         may_be_other_rows=True,
     )
@@ -131,7 +132,8 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     if not request.nogo and (withheld := _seem_withheld(rows)).mean() > _STRAY_SHARE:
         way_on = (
             f"If withholding was the right response, declare a go/no-go task with {option('nogo')} "
-            f"and {option('deadline')}. If they were too slow, give {option('no_response', 'blank')}."
+            f"and {option('deadline')}. If they were too slow, give "
+            f"{option('no_response', 'blank')}."
         )
         yield Fault("correct with no RT", withheld, way_on, droppable=False)
     if np.isfinite(upper):  # an omission is slower than any bound
@@ -199,6 +201,16 @@ def _unless_slowest(
         way_on += f" They are among the slowest. {advice.for_codes(rows, pd.Series([slowest]))}"
         return Fault(reason, trials, way_on.strip(), values, False, values[trials].hasnans)
     return Fault(reason, trials, way_on, values, True, values[trials].hasnans)
+
+
+def _summary_rows(rows: Rows) -> pd.Series:
+    """A file's last rows, if each has an id of its own, such as `Total`, or the sum of the RTs."""
+    found, files = rows.found, rows.files()
+    n_rows = found["subject"].value_counts()
+    is_alone = found["subject"].isin(n_rows.index[n_rows == 1]) & (n_rows.max() >= 10)
+    rt = found["rt"].fillna(found["late_rt"])
+    is_sum = np.isclose(2 * rt, rt.groupby(files).transform("sum"), rtol=1e-4) & (len(rt) >= 10)
+    return (is_alone | is_sum)[::-1].groupby(files).cummin().sort_index().astype(bool)
 
 
 def _mostly_unanswered(rows: Rows, trials: pd.Series) -> bool:
