@@ -16,6 +16,7 @@ import rtstan
 from rtstan.engine.compiler import memory_patterns, programs
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.families import MODEL_NAMES
+from rtstan.models.cyclic import hierarchy as cyclic_hierarchy
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtstan.NotConvergedWarning")
 
@@ -218,6 +219,12 @@ def choices(small_trials):
     return rtstan.read_trials(table, deadline=4, **columns)
 
 
+def plausible_cyclic_population(*arguments, draw=cyclic_hierarchy.draw_population):
+    """Under the paper's own prior most RTs are below a microsecond, and cannot be fitted."""
+    values = dict.fromkeys(cyclic_hierarchy.SCALES, 0.1) | {"mu": 2.5, "delta": 0.3, "mu_phi": 8.8}
+    return {name: np.full_like(x, values.get(name, 0)) for name, x in draw(*arguments).items()}
+
+
 # The models that are not families, each with what makes its trials from `small_trials`.
 OTHERS = {
     "CyclicRace": (
@@ -251,7 +258,8 @@ def test_a_tiny_fit_saves_loads_predicts_and_scores(name, small_trials, tmp_path
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_trials):
+def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_trials, monkeypatch):
+    monkeypatch.setattr(cyclic_hierarchy, "draw_population", plausible_cyclic_population)
     model, make_trials = MODELS[name]
     study = rtstan.calibrate(
         model, make_trials(small_trials), replications=2, **TINY | {"draws": 200}

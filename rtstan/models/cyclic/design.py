@@ -14,6 +14,7 @@ from rtstan.trials.wording import count, option, some
 
 PROCESSES = ("correct", "incorrect")
 MOST_POSITIONS = 64
+FEW_RESPONSES = 20  # among fewer, half may be equal by chance
 MOST_EXTRAPOLATION = 0.05  # of the range of the fitted trial numbers
 USE_RACE = "Use Race, whose formulas take harmonic(trial, periods=[...]) and bs(trial, df=...)."
 
@@ -138,6 +139,19 @@ def check_experiment(trials: Trials) -> None:
     if trials.nogo is not None:
         raise InputError(
             f"CyclicRace is for tasks in which both responses are seen, not go/no-go. {USE_RACE}"
+        )
+
+
+def check_spread(trials: Trials) -> None:
+    """Refuse RTs that are mostly equal, whose likelihood grows without limit as nu does."""
+    by_subject = pd.Series(trials.rt).groupby(trials.subject)
+    most_tied = by_subject.agg(lambda rt: rt.value_counts().max())
+    is_tied = (most_tied > by_subject.count().clip(lower=FEW_RESPONSES) / 2).to_numpy()
+    if is_tied.any():
+        raise InputError(
+            f"The race needs RTs that vary, but {_named(trials, is_tied)} the same RT on most "
+            f"trials. Leave them out with {option('keep')}. If these data were simulated from the "
+            "paper's prior, which gives such RTs, simulate from a fit: recover(..., truth=fit)."
         )
 
 

@@ -13,7 +13,7 @@ from rtstan.engine.sampling import Target
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Result
 from rtstan.models.cyclic import hierarchy
-from rtstan.models.cyclic.design import CyclicDesign
+from rtstan.models.cyclic.design import CyclicDesign, check_spread
 from rtstan.models.cyclic.structure import CyclicStructure
 from rtstan.models.cyclic.whitening import whitening
 from rtstan.models.shared.driver import sample_checked
@@ -23,6 +23,7 @@ from rtstan.models.shared.likelihood import Likelihood
 def estimate(
     structure: CyclicStructure, options: Options, workers: Workers, rng: np.random.Generator
 ) -> Result:
+    check_spread(structure.trials)
     options.tell("finding each subject's rough values")
     exact, target_for = structure.likelihood(structure.trials), partial(whitened_target, structure)
     return sample_checked(lambda _: exact, None, target_for, options, workers, rng)

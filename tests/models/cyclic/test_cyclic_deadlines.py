@@ -13,6 +13,7 @@ from scipy import stats
 import rtstan
 from rtstan.cli import main
 from rtstan.engine.pilot import subject_likelihood
+from rtstan.models.two_stage.lapses import learn_lapse_priors
 from rtstan.models.two_stage.results import mixture_parameters
 
 RULES = {
@@ -219,3 +220,19 @@ def test_command_with_omissions_and_a_lower_bound(timed_out, tmp_path):
         assert pd.read_csv(out / f"{name}.csv").select_dtypes("number").notna().any().all()
     report = (out / "report.html").read_text()
     assert "right-censored" in report and "no decision started" in report
+
+
+def test_a_subject_who_never_responds_is_kept(read, timed_out):
+    trials = read(timed_out.query("subject <= 3 and trial <= 80"), deadline=DEADLINE)
+    absent = trials.subject == 1
+    trials = trials.with_outcomes(
+        np.where(absent, np.nan, trials.rt), np.where(absent, -1, trials.response)
+    )
+    model = rtstan.CyclicRace("intensity", periods=[8], knots=0)
+    fit = model.fit(trials, seed=1, chains=2, draws=20, warmup=60)
+    assert fit.tables["elbows"]["used"].tolist()[1] is False
+    assert np.isnan(fit.replicates().simulated.rt[:, absent]).mean() > 0.5
+
+    nobody = trials.with_outcomes(np.full(len(trials), np.nan), np.full(len(trials), -1))
+    with pytest.raises(rtstan.InputError, match="No trial has a response"):
+        learn_lapse_priors(nobody, np.full((3, len(trials)), np.nan))

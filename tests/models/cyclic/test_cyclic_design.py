@@ -96,3 +96,9 @@ def test_unsuitable_trials_are_refused(table, read, change, reading, message):
     trials = read(change(table) if change else table, **reading)
     with pytest.raises(InputError, match=message):
         CyclicRace("intensity").fit(trials)
+
+
+def test_rts_that_do_not_vary_are_refused(trials, model):
+    tied = (trials.subject == 2) & (trials.trial % 3 > 0)
+    with pytest.raises(InputError, match="subject '3' has the same RT on most trials"):
+        model.fit(trials.with_outcomes(np.where(tied, 1e-6, trials.rt), trials.response))
