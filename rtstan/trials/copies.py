@@ -33,9 +33,9 @@ def refuse_copies(rows: Rows) -> None:
         if (found := rule()) is not None:
             copy, original = (rows.where(rows.table.index.isin(index), 3) for index in found)
             raise InputError(
-                f"Trials are in the data twice: {copy} is a copy of {original}, with exactly the "
-                "same RTs. Each would be counted twice. Delete the copies, choose the files with "
-                f"a glob, or leave a copied subject out with {option('keep')}."
+                f"Trials are in the data twice. One set ({copy}) is a copy of another ({original}),"
+                " with exactly the same RTs. Delete the copies, choose the files with a glob, or "
+                f"leave a copied subject or file out with {option('keep')}."
             )
 
 
@@ -131,8 +131,9 @@ def _identical_rows(rows: Rows, timed: pd.Index) -> Found:
     for index in timed[:1000], timed:  # the first rows mostly show that nothing does
         rest = rows.table.loc[index, columns].assign(**{" subject": rows.found["subject"]})
         alike = rest.duplicated()
+        if not alike.any():
+            continue
         with_rt = rest.assign(**{" rt": rows.found["rt"]})
         if (alike != with_rt.duplicated()).any() or alike.mean() > 0.75:
             return None
-    originals = with_rt.duplicated(keep=False) & ~alike
-    return (timed[alike], timed[originals]) if alike.any() else None
+    return (timed[alike], timed[with_rt.duplicated(keep=False) & ~alike]) if alike.any() else None
