@@ -1,229 +1,282 @@
 // RT as decision time + sensorimotor time + noise, mixed with uniform outliers (Meibodi et al.,
 // 2022), with the components integrated out and subjects pooled. Times are in seconds.
 //
-// Subject j has a row of theta, from_population * beta + from_subject * u[j]: the K coordinates of
-// natural_scale, then the shares of outliers and, where there are any, of omissions.
+// Likelihood of a trial, with f the density of the sum of the three components,
 //
-// A trial's likelihood is the mass of its row, in which the sum of the components has weight 1 and
-// each other kind of trial its odds, over the mass of its window: all that could have entered the data.
+//   f(rt) = integral over t of inverse_gaussian(t | decision mean, decision shape) h(rt - t)
 //
-// The program samples, or gives a pilot the gradients of each subject's likelihood, or evaluates
-// that likelihood at given draws.
+//   f(rt) + outlier odds * uniform(rt | 0, deadline)
+//   ---------------------------------------------------------------------------------------
+//   the probability, under f and every contaminant, of an outcome that could be in the data
+//
+// where h is the density of sensorimotor time + noise (functions/convolution.stan). An omission has
+// the probability under f of an RT past the deadline, plus the odds of never starting, in the
+// numerator. With no truncation the denominator is 1 + the sum of the odds, which turns the odds
+// into shares. Each distinct numerator and denominator is a row, weighted by its number of trials.
+//
+// Parameters of a trial
+//   theta[j] = from_population * beta + from_subject * u[j]
+//   log value = design * theta, or a fixed number
+// except that theta holds the intercepts in the coordinates of functions/coordinates.stan. They
+// become logs before the design is applied, so every other coefficient moves one parameter alone.
+//
+// Priors
+//   beta ~ normal                        with the intercepts as logs; sensorimotor sd is half-normal
+//   u[j] ~ multivariate normal(0, S)     subject j's effects; S has half-normal sds, LKJ correlations
+//   shares[j] ~ Dirichlet                subject j's shares of f, of outliers and of never starting
+//
+// As in hierarchical.stan, whose names it uses, the program samples; or it gives a pilot each
+// subject's log likelihood and its gradient; or it evaluates the likelihood at D given draws.
 functions {
+  #include functions/numerics.stan
   #include functions/wald.stan
   #include functions/convolution_nodes.stan
   #include functions/convolution.stan
+  #include functions/coordinates.stan
+  #include functions/intervals.stan
   #include functions/contaminants.stan
   #include functions/effects.stan
   #include functions/whitening.stan
   #include functions/printing.stan
 
-  /**
-   * Each row's decision mean, decision shape, sensorimotor mean and sensorimotor sd.
-   *
-   * The data fix the mean and sd of RT far better than they divide them between the components.
-   * These coordinates keep the two apart, so that the ridges of the likelihood are straight:
-   *   1. the log of the mean RT;
-   *   2. the log of the sensorimotor mean over the decision mean;
-   *   3. the log of a spread c, where the decision variance is c^4 / (c^2 + sd^2), or about c^2 - sd^2;
-   *   4. if the family has a free sd, the x for which it is softplus(x) times 10 ms.
-   */
-  matrix natural_scale(matrix theta, int family) {
-    vector[rows(theta)] decision_mean = exp(theta[:, 1]) .* inv_logit(-theta[:, 2]);
-    vector[rows(theta)] sensorimotor_mean = decision_mean .* exp(theta[:, 2]);
-    vector[rows(theta)] spread_squared = exp(2 * theta[:, 3]);
-    vector[rows(theta)] sensorimotor_sd = (family == exponential_family()) * sensorimotor_mean;
-    if (family != exponential_family() && family != constant_family()) {
-      sensorimotor_sd += 0.01 * log1p_exp(theta[:, 4]);
-    }
-    matrix[rows(theta), 4] value = 0 * theta[:, :4];
-    value[:, 1] = decision_mean;
-    value[:, 2] = decision_mean .* square(decision_mean ./ spread_squared)
-                  .* (spread_squared + square(sensorimotor_sd));
-    value[:, 3] = sensorimotor_mean;
-    value[:, 4] = sensorimotor_sd;
-    return value;
-  }
-
-  /** Each row's log mass: `other`, plus a response's density or another row's probability. */
-  vector row_log_mass(vector density, vector other, data vector whole, data vector integral,
-                      array[] int column, array[] int start) {
-    int N = rows(other) - rows(whole);
-    vector[rows(other)] mass = other + append_row(zeros_vector(N), whole);
-    mass[:N] = mass[:N] + density[:N];
-    if (rows(integral)) {
-      mass[(N + 1):] = mass[(N + 1):] + csr_matrix_times_vector(rows(whole), rows(density), integral,
-                                                                column, start, density);
-    }
-    return log(mass);
+  /** theta with logs in place of its intercepts' coordinates, which are theta * pick + fixed. */
+  matrix on_link_scale(matrix theta, data matrix pick, data row_vector fixed,
+                       array[] int estimated, int family) {
+    matrix[rows(theta), 4] coordinates = theta * pick + rep_matrix(fixed, rows(theta));
+    matrix[rows(theta), 4] logs = log_intercepts(coordinates, estimated, family);
+    return theta + (logs - coordinates) * pick';
   }
 }
 data {
   int<lower=0, upper=1> sampling;
   int<lower=0, upper=1 - sampling> piloting;
 
-  int<lower=1> J;  // subjects
-  int<lower=1, upper=5> family;
+  int<lower=1, upper=5> family;  // of sensorimotor time
   real<lower=0> noise_sd;
 
-  // The times at which the density is needed: N responses, then the nodes of integrals over time.
-  int<lower=1> M;
-  int<lower=0, upper=M> N;
+  // The hierarchy. u holds a subject's G effects, and then its shares.
+  int<lower=1> J;  // subjects
+  int<lower=1> K;  // coefficients in beta
+  int<lower=2> C;  // columns of theta
+  int<lower=1> P;  // columns of u
+  int<lower=0, upper=P> G;
+  matrix[C, K] from_population;
+  matrix[C, P] from_subject;
+  vector[K] beta_prior_mean;
+  vector<lower=0>[K] beta_prior_sd;
+  int<lower=0> sds;
+  vector<lower=0>[sds] sd_prior_sd;
+  array[G] int<lower=1, upper=sds> subject_sd;  // which sd each effect has
+  array[2] int<lower=0> correlated;  // the first is how many of a subject's effects are correlated
+  vector<lower=0>[2] lkj_eta;
+
+  // For the decision mean, sensorimotor mean, decision shape and sensorimotor sd: the intercept's
+  // place in beta, and the log of a fixed value. Each is zero where there is none.
+  array[4] int<lower=0, upper=K> intercept;
+  row_vector[4] log_fixed;
+
+  // The V cells, each a distinct value of one parameter (cell_values).
+  int<lower=1> V;
+  int<lower=0, upper=V - 1> n_fixed;
+  vector[n_fixed] fixed_value;
+  array[2] int<lower=0, upper=V> linked;
+  int<lower=1> design_size;
+  vector[design_size] design;
+  array[design_size] int<lower=1, upper=J * C> design_column;
+  array[V - n_fixed + 1] int<lower=1, upper=design_size + 1> design_start;
+
+  // The rows: N responses, then L intervals with E edges (functions/intervals.stan).
+  int<lower=0> N;
+  int<lower=1> L;
+  int<lower=L, upper=2 * L> E;
+  vector[N + L] weight;  // how many trials a row stands for; negative for a denominator
+  array[N] int<lower=1, upper=J> rt_subject;
+  array[E] int<lower=1, upper=J> edge_subject;
+
+  // The M times at which f is needed, and the cell of each of the four parameters there. They are
+  // the N responses, and then the nodes of integrals over a tail of f: the probability of an RT
+  // past each edge is tail_constant + tail_weight * f, with tail_weight in compressed sparse rows.
+  int<lower=max(N, 1)> M;
   vector[M] time;
-  array[M] int<lower=1, upper=J> time_subject;
+  array[4, M] int<lower=1, upper=V> time_cell;
+  vector<lower=0, upper=1>[E] tail_constant;
+  vector[M - N] tail_weight;
+  array[M - N] int<lower=N + 1, upper=M> tail_column;
+  array[E + 1] int<lower=1, upper=M - N + 1> tail_start;
 
-  // The rows: the N responses, then omissions and windows, whose probabilities under the sum of
-  // the components are whole + integral * density, in sparse rows.
-  int<lower=N + 1> R;
-  vector[R] weight;  // how many trials a row stands for; negative for a window
-  array[R] int<lower=1, upper=J> subject;
-  vector<lower=0, upper=1>[R - N] whole;
-  int<lower=0> nonzero;
-  vector[nonzero] integral;
-  array[nonzero] int<lower=N + 1, upper=M> integral_column;
-  array[R - N + 1] int<lower=1, upper=nonzero + 1> integral_start;
-
-  // Outliers, then omissions if they have a share.
+  // Contaminants (functions/contaminants.stan). The last columns of theta are the shares.
   int<lower=1, upper=2> shares;
-  matrix<lower=0>[R, shares] share_mass;
+  matrix<lower=0, upper=1>[shares, 4] share_kind;
   vector<lower=1>[J] share_trials;
   vector<lower=0>[shares + 1] concentration;
+  int<lower=1> g_size;
+  vector<lower=0>[g_size] g;
+  array[g_size] int<lower=1, upper=4 * J> g_column;
+  array[N + L + 1] int<lower=1, upper=g_size + 1> g_start;
 
-  // The hierarchy. u holds a subject's G effects, none if there is one subject, then the shares.
-  int<lower=3, upper=4> K;
-  int<lower=0, upper=K> G;
-  matrix[K + shares, K] from_population;
-  matrix[K + shares, G + shares] from_subject;
-  vector[3] log_prior_mean;  // of the central subject's decision mean and shape and sensorimotor mean
-  vector<lower=0>[3] log_prior_sd;
-  vector<lower=0>[K - 3] sensorimotor_sd_prior_sd;
-  vector<lower=0>[G] sd_prior_sd;
-  real<lower=0> lkj_eta;
-
-  // From the pilot (functions/whitening.stan).
+  // The change of variables that the pilot found (functions/whitening.stan).
   vector[K * sampling] beta_centre;
   matrix[K * sampling, K] beta_scale;
-  matrix[J * sampling, choose(G + shares + 1, 2)] curvature;
-  vector[J * (G + shares) * sampling] shift;
-  matrix[J * (G + shares) * sampling, K] coupling;
+  matrix[J * sampling, choose(P + 1, 2)] curvature;
+  vector[J * P * sampling] shift;
+  matrix[J * P * sampling, K] coupling;
 
-  // Draws to evaluate: the columns of natural_scale, and the odds of each share.
+  // Draws to evaluate; whether to print every row's log likelihood at each; and whether to find
+  // each response's expected components in place of the likelihood.
   int<lower=0> D;
   int<lower=0, upper=1> pointwise;
-  int<lower=0, upper=1> expecting;
-  array[D] matrix<lower=0>[J, 4] value_draws;
-  array[D] matrix<lower=0>[J, shares] odds_draws;
+  int<lower=0, upper=1 - pointwise> expecting;
+  array[D] matrix[J, C] theta_draws;
 }
 transformed data {
-  int C = K + shares;
-  int P = G + shares;
-  int pairs = choose(G, 2);
-  array[choose(P + 1, 2)] int triangle = triangle_positions(P);
+  int first_share = C - shares + 1;
+  int n_correlated = correlated[1] * sampling;
+  int evaluations = D * (1 - expecting);
+  int classifying = evaluations > 0 && !pointwise;
+  array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
+  matrix[C, 4] pick = rep_matrix(0, C, 4);
+  for (p in 1:4) {
+    if (intercept[p]) {
+      pick[:, p] = from_population[:, intercept[p]];
+    }
+  }
 }
 parameters {
   vector[K * sampling] beta_raw;
-  vector[G * sampling] sd_raw;
-  vector[pairs * sampling] correlation_raw;
+  vector[sds * sampling] sd_raw;
+  vector[choose(correlated[1], 2) * sampling] subject_correlation_raw;
   matrix[J * sampling, P] z;
 
   matrix[J * piloting, C] pilot_theta;
-  vector[J * piloting] probe;  // held at zero: its gradient is each subject's log likelihood
+  vector[J * (1 - sampling)] probe;  // held at zero: its gradient is each subject's log likelihood
 }
 transformed parameters {
   vector[K * sampling] beta;
-  vector[G * sampling] sd = sd_prior_sd[:(G * sampling)] .* log1p_exp(sd_raw);
-  matrix[G * sampling, G * sampling] correlation
-    = cholesky_factor_corr_jacobian(correlation_raw, G * sampling);
+  vector[sds * sampling] sd = sd_prior_sd[:(sds * sampling)] .* log1p_exp(sd_raw);
+  matrix[n_correlated, n_correlated] subject_correlation
+    = cholesky_factor_corr_jacobian(subject_correlation_raw, n_correlated);
   matrix[J * sampling, P] u = z;
   if (sampling) {
     jacobian += sum(log_inv_logit(sd_raw));
     beta = beta_centre + beta_scale * beta_raw;
-    matrix[P, P] precision = rep_matrix(0, P, P);
-    precision[:G, :G] = effect_precision(sd, correlation);
-    matrix[J, cols(curvature)] total = shared_triangles(precision, triangle, J) + curvature;
-    matrix[J, cols(curvature)] L = cholesky_rows(total, P);
-    matrix[J, P] pull = to_matrix(shift - coupling * beta, J, P);
-    u = unwhiten(z, L, pull);
-    jacobian += unwhiten_log_scale(L, P);
+    matrix[P, P] precision = rep_matrix(0, P, P);  // the shares' priors are not Gaussian
+    precision[:G, :G] = effect_precision(sd[subject_sd], subject_correlation);
+    matrix[J, P] shift_given_beta = to_matrix(shift - coupling * beta, J, P);
+    u = effects_jacobian(z, precision, curvature, shift_given_beta);
+  }
+
+  real log_density = 0;  // the likelihood, with the priors of the shares
+  array[evaluations] real draw_total;
+  matrix[(N + L) * pointwise, D] draw_rows = rep_matrix(log_density, (N + L) * pointwise, D);
+  vector[N * classifying] outlier_probability = rep_vector(log_density, N * classifying);
+  for (d in 1:(D ? evaluations : 1)) {
+    // rep_matrix and += are the way into struct-of-arrays storage; plain = is not.
+    matrix[J, C] theta = rep_matrix(0 * sum(probe), J, C);
+    if (sampling) {
+      theta += subject_coefficients(beta, u, from_population, from_subject);
+    } else if (piloting) {
+      theta += pilot_theta;
+    } else {
+      theta += theta_draws[d];
+    }
+
+    // The outliers, and the trials that never start.
+    matrix[J, shares] share_raw = theta[:, first_share:];
+    matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
+    vector[J] share_prior = share_log_prior(share_raw, log_odds, concentration);
+    matrix[J, 4] odds = exp(log_odds) * share_kind;
+    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
+
+    // The sum of the components. Decision time is a Wald with this threshold and rate.
+    matrix[0, 0] no_items = rep_matrix(0 * sum(probe), 0, 0);
+    matrix[J, C] coefficient = on_link_scale(theta, pick, log_fixed, intercept, family);
+    vector[V] value
+      = cell_values(coefficient, no_items, design, design_column, design_start, linked, fixed_value);
+    vector[M] threshold = sqrt(value[time_cell[3]]);
+    vector[M] rate = threshold ./ value[time_cell[1]];
+    vector[M] sensorimotor_mean = value[time_cell[2]];
+    vector[M] sensorimotor_sd = value[time_cell[4]];
+    vector[M] density = convolution_density(time, threshold, rate, sensorimotor_mean,
+                                            sensorimotor_sd, noise_sd, family);
+    vector[E] survival = rep_vector(0 * sum(probe), E);
+    survival += tail_constant;
+    if (M > N) {
+      survival += csr_matrix_times_vector(E, M, tail_weight, tail_column, tail_start, density);
+    }
+
+    vector[N + L] log_row;
+    log_row[:N] = log(density[:N] + contaminant[:N]);
+    log_row[(N + 1):] = log(between_edges(survival, L) + contaminant[(N + 1):]);
+    real total = dot_product(weight, log_row);
+    log_density = total + sum(share_prior);
+
+    // What the pilot and the evaluation read.
+    if (piloting) {
+      log_density += dot_product(probe, share_prior)
+                     + dot_product(probe[row_subject] .* weight, log_row);
+    } else if (!sampling) {
+      draw_total[d] = total;
+    }
+    if (pointwise) {
+      draw_rows[:, d] = log_row;
+    }
+    if (classifying) {
+      outlier_probability += contaminant[:N] ./ (density[:N] + contaminant[:N]) / D;
+    }
   }
 }
 model {
   if (sampling) {
-    // The priors are on the central subject's natural parameters, with the Jacobian of natural_scale.
-    matrix[1, C] centre = to_matrix(from_population * beta, 1, C);
-    matrix[1, 4] central = natural_scale(centre, family);
-    target += normal_lupdf(log(central[1, :3]) | log_prior_mean, log_prior_sd);
-    target += log(2 - inv(1 + square(central[1, 4]) * exp(-2 * centre[1, 3])));
-    if (K == 4) {
-      target += normal_lupdf(central[1, 4] | 0, sensorimotor_sd_prior_sd) + log_inv_logit(centre[1, 4]);
+    // The intercepts' priors are on the parameters of the subject at the population's centre.
+    matrix[1, 4] centre = to_matrix((from_population * beta)' * pick + log_fixed);
+    matrix[1, 4] log_centre = log_intercepts(centre, intercept, family);
+    vector[K] beta_on_prior_scale = beta;
+    for (p in 1:4) {
+      if (intercept[p]) {
+        beta_on_prior_scale[intercept[p]] = p < 4 ? log_centre[1, p] : exp(log_centre[1, p]);
+      }
+    }
+    target += normal_lupdf(beta_on_prior_scale | beta_prior_mean, beta_prior_sd)
+              + log_jacobian_of_intercepts(centre[1], log_centre[1], intercept);
+    sd ~ normal(0, sd_prior_sd);
+    if (n_correlated > 0) {
+      subject_correlation ~ lkj_corr_cholesky(lkj_eta[1]);
     }
     if (G > 0) {
-      sd ~ normal(0, sd_prior_sd);
-      correlation ~ lkj_corr_cholesky(lkj_eta);
-      target += effects_log_density(u[:, :G], sd, correlation);
+      target += effects_log_density(u[:, :G], sd[subject_sd], subject_correlation);
     }
   }
-  if (sampling || piloting) {
-    matrix[J, C] theta;
-    if (sampling) {
-      theta = subject_coefficients(beta, u, from_population, from_subject);
-    } else {
-      theta = pilot_theta;
-    }
-    matrix[J, shares] share_raw = theta[:, (K + 1):];
-    matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
-    vector[J] own_prior = share_log_prior(share_raw, log_odds, concentration);
-    matrix[J, shares] odds = exp(log_odds);
-
-    matrix[J, 4] value = natural_scale(theta, family);
-    vector[J] own_threshold = sqrt(value[:, 2]);
-    vector[J] own_rate = own_threshold ./ value[:, 1];
-    vector[M] threshold = own_threshold[time_subject];
-    vector[M] rate = own_rate[time_subject];
-    vector[M] sensorimotor_mean = value[time_subject, 3];
-    vector[M] sensorimotor_sd = value[time_subject, 4];
-    vector[M] density = convolution_density(time, threshold, rate, sensorimotor_mean,
-                                            sensorimotor_sd, noise_sd, family);
-    vector[R] other = rows_dot_product(share_mass, odds[subject]);
-    vector[R] log_mass = row_log_mass(density, other, whole, integral, integral_column, integral_start);
-
-    target += sum(own_prior) + dot_product(weight, log_mass);
-    if (piloting) {
-      target += dot_product(probe, own_prior) + dot_product(probe[subject] .* weight, log_mass);
-    }
-  }
+  target += log_density;
 }
 generated quantities {
-  vector[D] log_likelihood;
-  // Means over the draws: for each response, the probability that it is an outlier; and, weighted by
-  // the probability that it is not, 1, the decision time and the sensorimotor time.
-  vector[N * (D > 0) * (1 - pointwise)] outlier_probability;
-  matrix[N * expecting, 3] expected = rep_matrix(0, N * expecting, 3);
-  outlier_probability = rep_vector(0, rows(outlier_probability));
-  for (d in 1:D) {
-    matrix[M, 4] value = value_draws[d, time_subject];
-    vector[M] threshold = sqrt(value[:, 2]);
-    vector[M] rate = threshold ./ value[:, 1];
-    vector[M] sensorimotor_mean = value[:, 3];
-    vector[M] sensorimotor_sd = value[:, 4];
-    vector[M] density = convolution_density(time, threshold, rate, sensorimotor_mean,
-                                            sensorimotor_sd, noise_sd, family);
-    vector[R] other = rows_dot_product(share_mass, odds_draws[d, subject]);
-    vector[R] log_mass = row_log_mass(density, other, whole, integral, integral_column, integral_start);
+  array[evaluations] real log_likelihood = draw_total;
+  // Each row's probability of being a fast guess, which is zero, and an outlier: means over draws.
+  matrix[(N + L) * classifying, 2] contaminant_probability = rep_matrix(0, (N + L) * classifying, 2);
+  contaminant_probability[:(N * classifying), 2] = outlier_probability;
+  for (d in 1:(D * pointwise)) {
+    print_encoded(draw_rows[:, d]);
+  }
 
-    log_likelihood[d] = dot_product(weight, log_mass);
-    if (pointwise) {
-      print_encoded(log_mass);
-    } else {
-      outlier_probability += other[:N] ./ (other[:N] + density[:N]) / D;
-    }
-    if (expecting) {
-      matrix[M, 2] times = convolution_expectations(time, threshold, rate, sensorimotor_mean,
-                                                    sensorimotor_sd, noise_sd, family);
-      for (n in 1:N) {
-        if (!is_nan(times[n, 1])) {
-          expected[n] += density[n] / (other[n] + density[n]) / D * [1, times[n, 1], times[n, 2]];
-        }
+  // For each response, sums over draws of 1, its expected decision time and its expected
+  // sensorimotor time, each weighted by the probability that it is no outlier.
+  matrix[N * expecting, 3] expected = rep_matrix(0, N * expecting, 3);
+  for (d in 1:(D * expecting)) {
+    matrix[J, 4] odds = exp(share_log_odds(theta_draws[d, :, first_share:], share_trials)) * share_kind;
+    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
+    matrix[0, 0] no_items;
+    matrix[J, C] coefficient = on_link_scale(theta_draws[d], pick, log_fixed, intercept, family);
+    vector[V] value
+      = cell_values(coefficient, no_items, design, design_column, design_start, linked, fixed_value);
+    vector[N] threshold = sqrt(value[time_cell[3, :N]]);
+    vector[N] rt = time[:N];
+    vector[N] rate = threshold ./ value[time_cell[1, :N]];
+    vector[N] sensorimotor_mean = value[time_cell[2, :N]];
+    vector[N] sensorimotor_sd = value[time_cell[4, :N]];
+    matrix[N, 3] found = convolution_expectations(rt, threshold, rate, sensorimotor_mean,
+                                                  sensorimotor_sd, noise_sd, family);
+    for (n in 1:N) {
+      if (found[n, 1] > 0) {
+        expected[n] += found[n, 1] / (found[n, 1] + contaminant[n]) * [1, found[n, 2], found[n, 3]];
       }
     }
   }

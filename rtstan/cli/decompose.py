@@ -1,17 +1,20 @@
 """Split RTs into decision and sensorimotor time (Meibodi et al., 2022), and write a report."""
 
 import argparse
+from typing import Any
 
 import rtstan
-from rtstan.cli import columns, fitting
-from rtstan.errors import InputError
+from rtstan.cli import columns, fitting, formulas
+from rtstan.errors import InputError, suggest
+from rtstan.models.decomposition.parameters import PARAMETERS, TABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     columns.add_arguments(parser)
     group = parser.add_argument_group(
         "model",
-        "A FAMILY is gaussian, laplace or gamma; if exact, also exponential or constant.",
+        "A FAMILY is gaussian, laplace or gamma; if exact, also exponential or constant. A FORMULA "
+        "is on the log scale; it and --fix are for the exact method.",
     )
     add = group.add_argument
     add(
@@ -35,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FAMILY",
         help="also fit these families, or with none named all of them, and rank them",
     )
+    formulas.add_arguments(group, {p.name: p.explained() for p in TABLE})
     add("--noise-ms", type=float, metavar="SD", help="exact: the known noise sd (default: 2)")
     fitting.add_prior_argument(group)
     add(
@@ -53,6 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
         for name in ("chains", "draws", "warmup"):
             if getattr(arguments, name) is not None:
                 raise InputError(f"The variational method does not use --{name}: leave it out.")
+    given: dict[str, Any] = formulas.given(arguments, PARAMETERS)
+    for name in sorted(given.keys() - set(PARAMETERS)):
+        raise InputError(f"--fix cannot fix {name!r}. {suggest(name, PARAMETERS)}")
     model = rtstan.Decomposition(
         sensorimotor=arguments.sensorimotor,
         method=arguments.method,
@@ -61,6 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         noise_ms=arguments.noise_ms,
         start=dict(map(_start, arguments.start)),
         iterations=arguments.iterations,
+        **given,
     )
     return fitting.run(model, arguments)
 

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 import rtstan
-from rtstan.cli import columns, fitting
+from rtstan.cli import columns, fitting, formulas
 from rtstan.errors import InputError
 from rtstan.families import MODEL_NAMES, get_family
 
@@ -28,16 +28,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         default=next(iter(MODEL_NAMES)),
         help="the family (default: %(default)s)",
     )
-    for name, meanings in _parameters().items():
-        text = "; ".join(f"{', '.join(models)}: {meaning}" for meaning, models in meanings.items())
-        add(_option(name), metavar="FORMULA", help=text.replace("%", "%%"))
-    add(
-        "--fix",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="fix a parameter at a number, with times in the unit of the RTs; may be repeated",
-    )
+    helps = {
+        name: "; ".join(f"{', '.join(models)}: {meaning}" for meaning, models in meanings.items())
+        for name, meanings in _parameters().items()
+    }
+    formulas.add_arguments(group, helps)
     add(
         "--contaminants",
         type=str.lower,
@@ -53,15 +48,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def model(arguments: argparse.Namespace) -> "Model":
-    formulas = {n: text for n in _parameters() if (text := getattr(arguments, n)) is not None}
-    fixed = _fixed(arguments.fix)
-    for name in sorted(formulas.keys() & fixed.keys()):
-        raise InputError(f"{name} has both {_option(name)} and --fix. Leave one of them out.")
-    for name in sorted(fixed.keys() & {"contaminants", "priors"}):
+    given = formulas.given(arguments, _parameters())
+    for name in sorted(given.keys() & {"contaminants", "priors"}):
         raise InputError(f"--fix takes a parameter of the model, and {name} is not one.")
     return getattr(rtstan, MODEL_NAMES[arguments.model])(
-        **formulas,
-        **fixed,
+        **given,
         contaminants=None if arguments.contaminants == "none" else arguments.contaminants,
         priors=fitting.priors(arguments),
     )
@@ -74,19 +65,3 @@ def _parameters() -> dict[str, dict[str, list[str]]]:
         for parameter in get_family(name).parameters:
             found.setdefault(parameter.name, {}).setdefault(parameter.explained(), []).append(name)
     return found
-
-
-def _option(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _fixed(texts: list[str]) -> dict[str, float]:
-    fixed = {}
-    for name, text in fitting.by_name(texts, "fix", "NAME=VALUE").items():
-        try:
-            fixed[name.replace("-", "_")] = float(text)
-        except ValueError:
-            raise InputError(
-                f"--fix takes a number, not {text!r}. For a formula, use {_option(name)}."
-            ) from None
-    return fixed

@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 import xarray as xr
 
-from rtstan.migration import race
+from rtstan.migration import decomposition, race
 from rtstan.storage import Contents
 
 # For each model, what gives its contents the `settings`, arguments and draws of format 2.
 UPGRADES: dict[str, Callable[[Contents], Contents]] = {
+    "Decomposition": decomposition.upgrade,
     "Race": race.upgrade,
 }
 

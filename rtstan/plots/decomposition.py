@@ -92,7 +92,8 @@ def outliers(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
 def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     """Figure 5: the density of sensorimotor time under each family, at its estimated mean and sd.
 
-    Each is scaled to a peak of 1, and a constant is a vertical line.
+    Each is scaled to a peak of 1, and a constant is a vertical line. With a formula, the mean and
+    the sd are averaged over its conditions.
     """
     picked = _picked(fit, subjects)
     names = list(fit.tables["families"]["family"])
@@ -117,25 +118,26 @@ def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
 def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
     """Figure 6: inverse Gaussians over the expected decision times, and over the whole RTs.
 
-    The first is the model's, and its histogram leaves out the trials labelled as outliers. The
-    second is fitted to all the RTs by maximum likelihood.
+    The first is the model's, averaged over the subject's trials where it has a formula, and its
+    histogram leaves out the trials labelled as outliers. The second is fitted to all the RTs by
+    maximum likelihood.
     """
     rows, picked = _trials(fit, subjects)
-    estimates = fit.estimates().set_index(["subject", "parameter"])["mean"].to_dict()
+    parameters = _checked(fit).trial_parameters()[["decision_mean", "decision_shape"]]
     bars, curves = [], []
     for subject, subject_rows in rows.groupby("subject", observed=True):
         rt, kept = subject_rows["rt"], subject_rows[~subject_rows["outlier"]]
         edges = np.linspace(0, 1.1 * rt.quantile(0.97), BINS + 1)
         time = np.linspace(0, edges[-1], 300)[1:]
         rt_shape = 1 / np.maximum((1 / rt).mean() - 1 / rt.mean(), 1e-12)
-        model = [estimates[subject, name] for name in ("decision_mean", "decision_shape")]
+        model = parameters.loc[rt.index].to_numpy().T
         for kind, (times, mean, shape) in {
             "decision time": (kept["decision_time"].dropna(), *model),
-            "whole RT": (rt, rt.mean(), rt_shape),
+            "whole RT": (rt, np.array([rt.mean()]), np.array([rt_shape])),
         }.items():
             histogram = _bars(times, edges).assign(subject=subject, kind=kind)
             bars.append(histogram.assign(density=histogram["count"] / (len(times) * edges[1])))
-            density = stats.invgauss.pdf(time, mean / shape, scale=shape)
+            density = stats.invgauss.pdf(time[:, None], mean / shape, scale=shape).mean(axis=1)
             curves.append(
                 pd.DataFrame({"time": time, "density": density, "subject": subject, "kind": kind})
             )
@@ -165,6 +167,7 @@ def figures(fit: Fit) -> list[Figure]:
         if fit.sampled
         else "Their place reflects the starting value, and their width the number of iterations."
     )
+    pooled = " Conditions are averaged." * bool(fit.structure.conditions)
     return [
         Figure(
             "families",
@@ -182,7 +185,7 @@ def figures(fit: Fit) -> list[Figure]:
         Figure(
             "sensorimotor_times",
             "Sensorimotor time",
-            f"Each family's estimated distribution (Figure 5). {spread}{shown}",
+            f"Each family's estimated distribution (Figure 5). {spread}{pooled}{shown}",
             sensorimotor_times(fit),
         ),
         Figure(
@@ -190,7 +193,7 @@ def figures(fit: Fit) -> list[Figure]:
             "Decision time",
             "Expected decision times, without the outliers, under the model's inverse Gaussian; "
             "and all RTs, under the inverse Gaussian that fits them best (Figure 6). Expected "
-            f"times vary less than real ones where the sensorimotor time is wide.{shown}",
+            f"times vary less than real ones where the sensorimotor time is wide.{pooled}{shown}",
             decision_times(fit),
         ),
     ]
@@ -227,6 +230,8 @@ def tables(fit: Fit) -> list[Table]:
         caption = (
             "The prior's interval beside the posterior's. Where sd_over_prior_sd is near 1, the "
             "estimate is the prior's, and no finding."
+            + " That column is of each parameter's intercept."
+            * bool(fit.structure.conditions)
         )
         title = "How far the data moved each prior"
         found.insert(0, Table("prior_influence", title, caption, fit.prior_influence()))

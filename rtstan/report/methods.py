@@ -9,6 +9,8 @@ import pandas as pd
 
 from rtstan.checks.posterior import percent, rounded_up
 from rtstan.fit import LEVEL, Fit
+from rtstan.models.decomposition.exact import ExactStructure
+from rtstan.models.decomposition.fits import DecompositionFit
 from rtstan.models.family.model import FAMILY_MODELS
 from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.structure import HierarchicalStructure
@@ -113,13 +115,14 @@ def _family(fit: Fit) -> Iterator[str]:
     yield _priors(arguments)
 
 
-def _formulas(structure: HierarchicalStructure) -> Iterator[str]:
+def _formulas(structure: HierarchicalStructure, of_group_effects: str = "") -> Iterator[str]:
+    """`of_group_effects` is a sentence for those that are not normal on the links' scales."""
     by_link = structure.design.formulas_by_link()
     for link, formulas in by_link.items():
         yield f"On the {link} scale, we estimated {'; '.join(formulas)}."
     if any("|" in formula for formulas in by_link.values() for formula in formulas):
         scales = "those scales" if len(by_link) > 1 else "that scale"
-        yield f"Group-level effects were normal on {scales}."
+        yield of_group_effects or f"Group-level effects were normal on {scales}."
     if structure.fixed:
         yield f"We fixed {_listed(structure.fixed_in_words())}."
 
@@ -161,14 +164,20 @@ def _decomposition(fit: Fit) -> Iterator[str]:
         f"time (family: {family}), with a mixture component for outliers (Meibodi et al., 2022). "
         "Responses were not modelled."
     )
-    yield from fit.notes()  # type: ignore[attr-defined]
-    if fit.sampled:
+    yield from cast(DecompositionFit, fit).notes()
+    if isinstance(structure := fit.structure, ExactStructure):
         yield (
             "The components were integrated out numerically, with a known noise standard deviation "
-            f"of {1000 * fit.structure.noise_sd:g} ms."  # type: ignore[attr-defined]
+            f"of {1000 * structure.noise_sd:g} ms."
         )
-        if fit.trials.n_subjects > 1:
-            yield "Participants were pooled hierarchically."
+        if fit.trials.truncated:
+            yield "The likelihood was renormalised for the removed RTs."
+        yield from _formulas(
+            structure,
+            "Participants were pooled hierarchically: their effects were multivariate normal, with "
+            "the intercepts in coordinates that separate the mean and spread of RT from their "
+            "division between the components.",
+        )
         yield _priors(fit.model.arguments())
 
 

@@ -1,5 +1,6 @@
 // The density of RT = decision time + sensorimotor time + Gaussian noise (Meibodi et al., 2022,
-// Eq. 1), with the components integrated out. Include wald.stan and convolution_nodes.stan first.
+// Eq. 1), with the components integrated out. Include numerics.stan, wald.stan and
+// convolution_nodes.stan first.
 //
 // Decision time is Wald: inverse Gaussian with mean threshold / rate and shape threshold^2.
 // Times are in seconds and densities per second. Every vector has one element a row.
@@ -22,11 +23,11 @@ int constant_family() { return 5; }
 /** The Wald density at t, times t^moment. */
 vector wald_moment(vector t, vector threshold, vector rate, int moment) {
   vector[rows(t)] scale = wald_scale(t);
-  vector[rows(t)] mass = wald_density(t, scale, threshold, rate);
+  vector[rows(t)] integrand = wald_density(t, scale, threshold, rate);
   if (moment == 1) {
-    mass = mass .* t;
+    integrand = integrand .* t;
   }
-  return mass;
+  return integrand;
 }
 
 /**
@@ -38,8 +39,8 @@ vector wald_plus_gaussian(vector x, vector threshold, vector rate, vector varian
   int nodes = 10;
   vector[n] shape = square(threshold);
   vector[n] tilted_x = x - 0.5 * square(rate) .* variance;
-  vector[n] push = 0.5 * shape .* variance;
-  vector[n] peak = cubic_root(tilted_x, push);
+  vector[n] cubic_constant = 0.5 * shape .* variance;
+  vector[n] peak = cubic_root(tilted_x, cubic_constant);
   vector[n] wald = shape ./ peak;
   vector[n] kernel = square(peak) ./ variance;
   vector[n] root = sqrt(sqrt(peak .* gaussian_lower_end(wald, kernel)));
@@ -58,12 +59,12 @@ vector wald_plus_gaussian(vector x, vector threshold, vector rate, vector varian
 
 /**
  * Wald plus Gaussian noise at t, by the three-point Gauss-Hermite rule: for a noise sd that is
- * small beside the width of the Wald's leading edge. `reach` is sqrt(3) times that sd.
+ * small beside the width of the Wald's leading edge. `noise_step` is sqrt(3) times that sd.
  */
-vector blurred_wald(vector t, vector threshold, vector rate, vector reach, int moment) {
-  vector[rows(t)] shifted = t - reach;
+vector blurred_wald(vector t, vector threshold, vector rate, vector noise_step, int moment) {
+  vector[rows(t)] shifted = t - noise_step;
   vector[rows(t)] before = positive_part(shifted);
-  vector[rows(t)] after = t + reach;
+  vector[rows(t)] after = t + noise_step;
   return (wald_moment(before, threshold, rate, moment) + 4 * wald_moment(t, threshold, rate, moment)
           + wald_moment(after, threshold, rate, moment)) / 6;
 }
@@ -79,13 +80,14 @@ vector wald_plus_gamma(vector rt, vector threshold, vector rate, vector gamma_me
                        vector gamma_sd, real noise_sd, int moment) {
   int n = rows(rt);
   int nodes = 14;
-  vector[n] own_variance = square(gamma_sd);
-  vector[n] own_scale = own_variance ./ gamma_mean;
-  vector[n] left_to_wald = inv(1 + square(gamma_mean ./ own_scale / 200));
-  vector[n] reach = (sqrt(3) * noise_sd) * sqrt(left_to_wald);
-  vector[n] variance = own_variance + square(noise_sd) * (1 - left_to_wald);
+  vector[n] gamma_variance = square(gamma_sd);
+  vector[n] gamma_scale = gamma_variance ./ gamma_mean;
+  vector[n] left_to_wald = inv(1 + square(gamma_mean ./ gamma_scale / 200));
+  vector[n] noise_step = (sqrt(3) * noise_sd) * sqrt(left_to_wald);
+  vector[n] variance = gamma_variance + square(noise_sd) * (1 - left_to_wald);
   // The second term bounds the shape, and so the rounding error, as the sd goes to zero.
-  vector[n] scale = own_scale .* own_variance ./ variance + (noise_sd / 3000) * (1 - left_to_wald);
+  vector[n] scale = gamma_scale .* gamma_variance ./ variance
+                    + (noise_sd / 3000) * (1 - left_to_wald);
   vector[n] shape = variance ./ square(scale);
   vector[n] shifted = rt - gamma_mean + shape .* scale;
   vector[n] x = positive_part(shifted) + 1e-12;
@@ -107,13 +109,13 @@ vector wald_plus_gamma(vector rt, vector threshold, vector rate, vector gamma_me
     vector[n] gamma_share = inv(1 + odds);
     vector[n] t = x .* odds .* gamma_share;
     vector[n] y = scaled_x .* gamma_share;
-    vector[n] mass = blurred_wald(t, threshold, rate, reach, moment)
-                     .* exp(shape .* log(y) - y - normaliser) .* t;
+    vector[n] integrand = blurred_wald(t, threshold, rate, noise_step, moment)
+                          .* exp(shape .* log(y) - y - normaliser) .* t;
     if (node == nodes) {
       // All further nodes form a geometric series, which matters where the shape is small.
-      mass = mass ./ -expm1(-shape .* spacing);
+      integrand = integrand ./ -expm1(-shape .* spacing);
     }
-    total += mass;
+    total += integrand;
     odds = odds .* growth;
   }
   return total .* spacing ./ x;
@@ -174,8 +176,8 @@ vector convolution_density(vector rt, vector threshold, vector rate, vector sens
 }
 
 /**
- * Expected decision time (column 1) and sensorimotor time (column 2), given the RT and that the
- * trial is no outlier. Both are NaN where the density underflows. For generated quantities.
+ * For each RT: its density, and its expected decision time and sensorimotor time if the trial is no
+ * outlier. All three are zero where the density is below 1e-200. For generated quantities.
  *
  * By Tweedie's formula the expected noise is -noise_sd^2 times the slope of the log density, and
  * the sensorimotor time is what remains of the RT.
@@ -187,7 +189,7 @@ matrix convolution_expectations(data vector rt, data vector threshold, data vect
   array[4] real offsets = {0, 0, -nudge, nudge};
   array[4] int moments = {0, 1, 0, 0};
   matrix[rows(rt), 4] integral;
-  matrix[rows(rt), 2] expected = rep_matrix(not_a_number(), rows(rt), 2);
+  matrix[rows(rt), 3] expected = rep_matrix(0, rows(rt), 3);
   for (k in 1:4) {
     integral[:, k] = convolution_moment(rt + offsets[k], threshold, rate, sensorimotor_mean,
                                         sensorimotor_sd, noise_sd, family, moments[k]);
@@ -196,7 +198,7 @@ matrix convolution_expectations(data vector rt, data vector threshold, data vect
     if (min(integral[i]) > 1e-200) {
       real decision = integral[i, 2] / integral[i, 1];
       real noise = -square(noise_sd) * log(integral[i, 4] / integral[i, 3]) / (2 * nudge);
-      expected[i] = [decision, rt[i] - decision - noise];
+      expected[i] = [integral[i, 1], decision, rt[i] - decision - noise];
     }
   }
   return expected;

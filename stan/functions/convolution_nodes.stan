@@ -1,4 +1,4 @@
-// Where a Wald density times a Gaussian or gamma kernel has its mass, in closed form.
+// Where a Wald density times a Gaussian or gamma kernel is not negligible, in closed form.
 //
 // These functions only place the quadrature nodes of convolution.stan: what they approximate
 // moves the nodes, never the integrand. Each takes a fixed number of smooth steps, so that the

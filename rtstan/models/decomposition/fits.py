@@ -1,6 +1,7 @@
 """The fits of a decomposition, which say what their numbers rest on."""
 
 import warnings
+from abc import abstractmethod
 from typing import NoReturn, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from rtstan.checks import posterior
 from rtstan.fit import LEVEL, Fit, NotConvergedWarning, thin
 from rtstan.models.decomposition.exact import ExactStructure
+from rtstan.models.decomposition.parameters import PARAMETERS
 from rtstan.models.decomposition.published import VariationalStructure, refuse_draws
 from rtstan.structure import Draws
 from rtstan.trials.wording import count
@@ -23,7 +25,8 @@ class DecompositionFit(Fit):
         """The paper's Table 2: this sensorimotor family and those it was compared with, best first.
 
         The score is the LOO `elpd` (higher is better) or the `free_energy` (lower is better).
-        `outliers` and the sensorimotor mean and sd are means over subjects.
+        `outliers` and the sensorimotor mean and sd are means over subjects, and over the
+        conditions of any formula.
         """
         self._warn_unless_converged()
         return self.tables["families"]
@@ -43,8 +46,12 @@ class DecompositionFit(Fit):
         )
 
     def notes(self) -> list[str]:
-        """How the outliers' window and any missing trials were treated, in sentences."""
+        """How outliers and any missing trials were treated, in sentences."""
         return cast(ExactStructure | VariationalStructure, self.structure).notes()
+
+    @abstractmethod
+    def trial_parameters(self) -> pd.DataFrame:
+        """A point estimate of each trial's parameters, in the data's unit."""
 
     def _context(self) -> str:
         labelled = self.tables["per_trial"]["outlier"]
@@ -64,11 +71,12 @@ class ExactFit(DecompositionFit):
         """How far the data moved the prior of each population parameter, on its natural scale.
 
         `sd_over_prior_sd` is on the scale of the prior itself: near 1, the estimate is the prior.
+        It is that of the parameter's intercept; `summary` has those of a formula's effects.
         """
         moved = self.summary(level)[["name", "sd_over_prior_sd", "prior_dominated"]]
         names = moved.pop("name").str.removeprefix("log ")
         before = posterior.estimate(self.structure.natural(self.prior_draws()), level)
-        after = self.estimates(level)
+        after = posterior.without_fixed(self.estimates(level), self.structure)
         table = after[["parameter"]].assign(
             prior_lower=before["lower"], prior_upper=before["upper"]
         )
@@ -76,9 +84,9 @@ class ExactFit(DecompositionFit):
         return table.merge(moved.assign(parameter=names), on="parameter")
 
     def notes(self) -> list[str]:
-        """How the window and missing trials were treated, and where the density is rough."""
-        shape = self.posterior["value"].sel(parameter="decision_shape").mean(["chain", "draw"])
-        if not (n_skewed := int((shape < LEAST_SHAPE).sum())):
+        """How outliers and missing trials were treated, and where the density is rough."""
+        shape = self.trial_parameters()["decision_shape"].to_numpy() / self.trials.per_second
+        if not (n_skewed := len(np.unique(self.trials.subject[shape < LEAST_SHAPE]))):
             return super().notes()
         family = cast(ExactStructure, self.structure).family
         error = "10% or more" if family in ("gamma", "exponential") else "about 1%"
@@ -88,9 +96,16 @@ class ExactFit(DecompositionFit):
         )
         return [*super().notes(), rough]
 
+    def trial_parameters(self) -> pd.DataFrame:
+        """At the posterior means of their logs."""
+        structure = cast(ExactStructure, self.structure)
+        mean = {name: values.mean(axis=0, keepdims=True) for name, values in self.draws().items()}
+        values = structure.cell_values(structure.table, mean)[0] * self.trials.per_second
+        return pd.DataFrame({n: values[cell[:, 0]] for n, cell in structure.table.index.items()})
+
     def headline(self, level: float = LEVEL) -> str:
         with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
-            moved = self.prior_influence(level)
+            moved = self.prior_influence(level).drop_duplicates("parameter")
         kept = zip(moved["parameter"], moved["sd_over_prior_sd"], strict=True)
         listed = ", ".join(f"{name} {share:.0%}" for name, share in kept)
         influence = f"Posterior sd as a share of the prior's: {listed}."
@@ -123,6 +138,11 @@ class PointFit(DecompositionFit):
         table = self._population(level)[["parameter", "mean", "unit"]]
         energy = f"Free energy: {self.run['free_energy']:,.2f}, for densities per ms."
         return f"Means over subjects:\n{_text(table)}\n\n{energy}\n{self._context()}"
+
+    def trial_parameters(self) -> pd.DataFrame:
+        values = self.posterior["value"].sel(parameter=list(PARAMETERS)).to_numpy()[0, 0]
+        by_trial = values[self.trials.subject] * self.trials.per_second
+        return pd.DataFrame(by_trial, columns=list(PARAMETERS))
 
     def draws(self, n: int | None = None) -> Draws:
         refuse_draws()

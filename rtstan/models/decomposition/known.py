@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from rtstan.arrays import Floats
 from rtstan.errors import InputError, whole_number
-from rtstan.models.decomposition.coordinates import PARAMETERS, n_free
+from rtstan.models.decomposition.parameters import table_of
 from rtstan.models.decomposition.simulate import components
 
 
@@ -21,13 +21,16 @@ def simulate_known(
     values: Mapping[str, ArrayLike],
 ) -> pd.DataFrame:
     """See `Decomposition.simulate`. A very wide sensorimotor time can give an RT below zero."""
-    own = _by_subject([*PARAMETERS[: n_free(family)], "outlier_share"], values)
+    by_subject = _by_subject([*(p.name for p in table_of(family)), "outlier_share"], values)
     if not 0 < window < np.inf:
         raise InputError(f"window is a positive number of ms, not {window!r}.")
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    subject = np.arange(len(own)).repeat(whole_number("n_trials", n_trials, 1))
-    decision, sensorimotor, noise = components(own[subject, :-1], family, noise_ms, rng)
-    outlier = rng.random(len(subject)) < own[subject, -1]
+    subject = np.arange(len(by_subject["outlier_share"])).repeat(
+        whole_number("n_trials", n_trials, 1)
+    )
+    by_trial = {name: x[subject] for name, x in by_subject.items()}
+    decision, sensorimotor, noise = components(by_trial, family, noise_ms, rng)
+    outlier = rng.random(len(subject)) < by_trial["outlier_share"]
     rt = np.where(outlier, rng.uniform(0, window, len(subject)), decision + sensorimotor + noise)
     return pd.DataFrame(
         {
@@ -40,8 +43,8 @@ def simulate_known(
     )
 
 
-def _by_subject(names: list[str], values: Mapping[str, ArrayLike]) -> Floats:
-    """Subjects by `names`, of which the last is a share."""
+def _by_subject(names: list[str], values: Mapping[str, ArrayLike]) -> dict[str, Floats]:
+    """Each subject's values by `names`, of which the last is a share."""
     if set(values) != set(names):
         raise InputError(f"To simulate this family, give exactly these: {', '.join(names)}.")
     try:
@@ -51,4 +54,4 @@ def _by_subject(names: list[str], values: Mapping[str, ArrayLike]) -> Floats:
     *times, share = columns
     if not (np.isfinite(times) & np.greater(times, 0)).all() or not (abs(share - 0.5) <= 0.5).all():
         raise InputError("Times are positive numbers of ms, and outlier_share is from 0 to 1.")
-    return np.column_stack(columns)
+    return dict(zip(names, columns, strict=True))

@@ -15,20 +15,25 @@ from rtstan.design import Prior
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.errors import InputError, suggest, whole_number
-from rtstan.fit import Fit
+from rtstan.fit import Fit, thin
 from rtstan.models.base import Model, Result, cpu_seconds, versions
-from rtstan.models.decomposition.coordinates import FAMILIES
 from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.families import family_tables
 from rtstan.models.decomposition.fits import ExactFit, PointFit
 from rtstan.models.decomposition.known import simulate_known
-from rtstan.models.decomposition.posterior import estimate
-from rtstan.models.decomposition.published import VariationalStructure
+from rtstan.models.decomposition.late import LATE_RTS_REMOVED, LateRemovedStructure
+from rtstan.models.decomposition.parameters import FAMILIES, TABLE, table_of
+from rtstan.models.decomposition.per_trial import per_trial_table
+from rtstan.models.decomposition.published import USE_EXACT, VariationalStructure
 from rtstan.models.decomposition.updates import SENSORIMOTOR
 from rtstan.models.decomposition.variational import ITERATIONS, Start
+from rtstan.models.shared.fixed import formula_or_number
+from rtstan.models.shared.posterior import estimate
+from rtstan.structure import Settings
 from rtstan.trials import Trials
 
 METHODS = {"exact": FAMILIES, "variational": tuple(SENSORIMOTOR)}  # and the families of each
+EXPECTATION_DRAWS = 100
 NOISE_MS = 2.0
 LEAST_NOISE_MS = 0.1
 MOST_NOISE_MS = dict.fromkeys(FAMILIES, 10.0) | {"gamma": 3.0, "exponential": 3.0}
@@ -55,6 +60,8 @@ class Decomposition(Model):
         Starting values in ms, by name. The exact method takes only `sensorimotor_mean`.
     iterations
         Variational only: 1,000 by default.
+    decision_mean, decision_shape, sensorimotor_mean, sensorimotor_sd
+        Exact only: a formula on the log scale, or a number that fixes it, in the data's unit.
     """
 
     sensorimotor: str = "gaussian"
@@ -64,6 +71,10 @@ class Decomposition(Model):
     noise_ms: float | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     iterations: int | None = None
+    decision_mean: str | float = "1"
+    decision_shape: str | float = "1"
+    sensorimotor_mean: str | float = "1"
+    sensorimotor_sd: str | float = "1"
 
     def __post_init__(self) -> None:
         if self.method not in tuple(METHODS):
@@ -80,7 +91,12 @@ class Decomposition(Model):
                     f"{suggest(str(family), known)}"
                 )
         object.__setattr__(self, "compare", tuple(dict.fromkeys(families))[1:])
+        for parameter in TABLE:
+            given = formula_or_number(parameter, getattr(self, parameter.name))
+            object.__setattr__(self, parameter.name, given)
         self._check_settings()
+        for family in families:
+            self._check_formulas(family)
         if self.noise_ms is not None:
             most = min(MOST_NOISE_MS[family] for family in families)
             if not _is_number(self.noise_ms) or not LEAST_NOISE_MS <= self.noise_ms <= most:
@@ -94,9 +110,9 @@ class Decomposition(Model):
         return ExactFit if self.method == "exact" else PointFit
 
     def bind(
-        self, trials: Trials, settings: Any = None, **learned: Any
+        self, trials: Trials, settings: Settings | None = None, **learned: Any
     ) -> ExactStructure | VariationalStructure:
-        return self._exact(trials) if self.method == "exact" else self._variational(trials)
+        return (self._exact if self.method == "exact" else self._variational)(trials, settings)
 
     def arguments(self) -> dict[str, Any]:
         return vars(self) | {
@@ -150,8 +166,12 @@ class Decomposition(Model):
     def _estimate(
         self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
     ) -> Result:
-        start = self.start["sensorimotor_mean"] / 1000 if self.start else None
-        return estimate(self._exact(trials), start, options, workers, rng)
+        structure = self._exact(trials)
+        result = estimate(structure, options, workers, rng)
+        times = structure.expected_times(thin(result.sample.posterior, EXPECTATION_DRAWS), trials)
+        p_outlier = result.tables["per_trial"]["p_slow"].to_numpy()
+        per_trial = per_trial_table(trials, p_outlier, times)
+        return dataclasses.replace(result, tables={"per_trial": per_trial})
 
     def _fit_variational(self, trials: Trials, options: Options) -> Fit:
         structure = self._variational(trials)
@@ -171,20 +191,51 @@ class Decomposition(Model):
             trials=trials,
             posterior=point,
             sample_stats=xr.Dataset(),
+            settings=structure.settings(),
             run=run,
             tables=tables,
         )
 
-    def _exact(self, trials: Trials) -> ExactStructure:
-        noise_sd = (self.noise_ms or NOISE_MS) / 1000
-        return ExactStructure(self.sensorimotor, noise_sd, self.priors, trials)
+    def _exact(self, trials: Trials, settings: Settings | None = None) -> ExactStructure:
+        lacks_late_rts = settings and settings.get(LATE_RTS_REMOVED)
+        return (LateRemovedStructure if lacks_late_rts else ExactStructure)(
+            self.sensorimotor,
+            (self.noise_ms or NOISE_MS) / 1000,
+            self.start["sensorimotor_mean"] / 1000 if self.start else None,
+            self._given(self.sensorimotor),
+            self.priors,
+            trials,
+            settings,
+        )
 
-    def _variational(self, trials: Trials) -> VariationalStructure:
-        iterations = int(self.iterations or ITERATIONS)
-        return VariationalStructure(self.sensorimotor, Start(**self.start), iterations, trials)
+    def _variational(
+        self, trials: Trials, settings: Settings | None = None
+    ) -> VariationalStructure:
+        start, iterations = Start(**self.start), int(self.iterations or ITERATIONS)
+        return VariationalStructure(self.sensorimotor, start, iterations, trials, settings)
 
     def _alternatives(self) -> list["Decomposition"]:
         return [dataclasses.replace(self, sensorimotor=name, compare=()) for name in self.compare]
+
+    def _given(self, family: str) -> dict[str, str | float]:
+        """The formula or the fixed number of each of a family's parameters."""
+        return {parameter.name: getattr(self, parameter.name) for parameter in table_of(family)}
+
+    def _check_formulas(self, family: str) -> None:
+        changed = [p.name for p in TABLE if getattr(self, p.name) != p.default]
+        if changed and self.method != "exact":
+            raise InputError(
+                "The variational method takes no formulas or fixed values, but "
+                f"{changed[0]} has one. Use {USE_EXACT}, or fit each condition alone with keep."
+            )
+        given = self._given(family)
+        for name in (name for name in changed if name not in given):
+            raise InputError(
+                f"The {family} family has no {name} to give a formula or a value. Leave out "
+                f"{name}, or that family."
+            )
+        if not any(isinstance(formula, str) for formula in given.values()):
+            raise InputError("Every parameter is fixed. Give one a formula, such as '1'.")
 
     def _check_settings(self) -> None:
         """Refuse a setting that the method would not use, or a bad start or schedule."""
@@ -204,6 +255,8 @@ class Decomposition(Model):
                 f"The {self.method} method takes no starting {name!r}. {suggest(str(name), known)}"
             )
         Start(**self.start)
+        if self.start and exact and not isinstance(self.sensorimotor_mean, str):
+            raise InputError("sensorimotor_mean is fixed, so it has no start: leave one out.")
 
 
 def _is_number(value: object) -> bool:

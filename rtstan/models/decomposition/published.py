@@ -9,11 +9,16 @@ import xarray as xr
 
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
-from rtstan.models.decomposition.coordinates import PARAMETERS
+from rtstan.models.decomposition.late import LATE_RTS_REMOVED
+from rtstan.models.decomposition.outliers import (
+    check_decomposable,
+    outlier_limit,
+    outliers_in_words,
+)
+from rtstan.models.decomposition.parameters import PARAMETERS
 from rtstan.models.decomposition.per_trial import per_trial_table
 from rtstan.models.decomposition.variational import Start, fit_variational
-from rtstan.models.decomposition.windows import Windows
-from rtstan.structure import Draws, Outcomes, Quantities, Structure
+from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure
 from rtstan.trials import Trials
 from rtstan.trials.wording import option
 
@@ -33,11 +38,21 @@ class VariationalStructure(Structure):
 
     models_response = False
 
-    def __init__(self, family: str, start: Start, iterations: int, trials: Trials) -> None:
+    def __init__(
+        self,
+        family: str,
+        start: Start,
+        iterations: int,
+        trials: Trials,
+        settings: Settings | None = None,
+    ) -> None:
+        check_decomposable(trials)
+        if settings:
+            start, iterations = Start(**settings["start"]), settings["iterations"]
         self.trials, self.family, self.start, self.iterations = trials, family, start, iterations
         self.priors = {}
-        self.windows = Windows(trials)
-        limit = pd.Series(self.windows.outlier_limit(trials)).groupby(trials.subject)
+        self._lacks_late_rts = bool(settings and settings.get(LATE_RTS_REMOVED))
+        limit = pd.Series(outlier_limit(trials)).groupby(trials.subject)
         self._limit = limit.max().to_numpy()
         _check(trials, varies=bool((limit.nunique() > 1).any()))
 
@@ -76,8 +91,16 @@ class VariationalStructure(Structure):
         )
 
     def notes(self) -> list[str]:
-        """How the data's window and missing trials are treated, in sentences."""
-        return [self.windows.describe()]
+        """How outliers and missing trials are treated, in sentences."""
+        late = (  # in format 1, whose reader could drop them
+            "No allowance is made for the trials set aside as past the deadline, so the fitted "
+            "slow tail is too light."
+        )
+        return [outliers_in_words(self.trials), *[late] * self._lacks_late_rts]
+
+    def settings(self) -> Settings:
+        start = {name: x and float(x) for name, x in asdict(self.start).items()}
+        return super().settings() | {"start": start, "iterations": self.iterations}
 
     def describe(self) -> str:
         start = asdict(self.start) | {"sensorimotor_sd": self.start.sd(self.family)}
@@ -98,7 +121,7 @@ class VariationalStructure(Structure):
         trials = self.trials
         times = np.moveaxis(draws["value"], 2, 0) * trials.per_second
         columns = [
-            *((name, trials.unit, own) for name, own in zip(TIMES, times, strict=True)),
+            *((name, trials.unit, x) for name, x in zip(TIMES, times, strict=True)),
             ("outlier_share", "proportion", draws["outlier_share"]),
         ]
         return Quantities.join(

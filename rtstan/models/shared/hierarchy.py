@@ -24,7 +24,9 @@ class Hierarchy:
             *[ACCURACY] * contaminants.learns_accuracy,
         ]
         self.sds = list(design.sds["name"])
-        self.beta_mean, self.beta_sd = np.array([priors[n].arguments for n in self.coefficients]).T
+        # A half-normal prior gives only its sd.
+        normals = [(0, *priors[name].arguments)[-2:] for name in self.coefficients]
+        self.beta_mean, self.beta_sd = np.array(normals).T
         self.sd_scale = np.array([priors[name].arguments[0] for name in self.sds])
 
         by_subject = design.effects[design.effects["slot"] < 0]
@@ -75,6 +77,21 @@ class Hierarchy:
     def theta(self, beta: Floats, u: Floats) -> Floats:
         """Each subject's coefficients, from draws of beta and u with any leading axes."""
         return u @ self.from_subject.T + (beta @ self.from_population.T)[..., None, :]
+
+    def to_link_scale(self, theta: Floats) -> Floats:
+        """The Stan program's theta, with the design's columns on their parameters' link scales.
+
+        They are so already, unless a subclass samples them in other coordinates.
+        """
+        return theta
+
+    def from_link_scale(self, theta: Floats) -> Floats:
+        """The inverse of `to_link_scale`."""
+        return theta
+
+    def reported_beta(self, beta: Floats) -> Floats:
+        """The Stan program's beta, on the scales of its priors."""
+        return beta
 
     def for_pilot(self) -> GaussianPrior:
         return GaussianPrior(

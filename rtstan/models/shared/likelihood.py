@@ -37,8 +37,12 @@ class Likelihood:
 
     def pointwise(self, draws: Draws) -> Floats:
         """The log likelihood per second of RT, draws by trials, to seven significant figures."""
-        by_row = self._generate(draws, {"pointwise": 1})[1]
+        by_row = self.by_row(draws)
         return by_row[:, self.rows.row] - by_row[:, self.rows.range_row]
+
+    def by_row(self, draws: Draws) -> Floats:
+        """The log of each numerator and denominator: draws by rows."""
+        return self._generate(draws, {"pointwise": 1})[1]
 
     def contaminant_table(self, evaluated: Variables) -> pd.DataFrame:
         """Each trial's probabilities of being a fast guess and a slow lapse, from `evaluate`."""

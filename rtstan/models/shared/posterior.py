@@ -71,14 +71,15 @@ def starting_theta(structure: HierarchicalStructure) -> Floats:
         is_match = design.coefficients["match_effect"] & (design.coefficients["parameter"] == name)
         if parameter.match:
             theta += parameter.match[0] / 2 * design.population @ is_match.to_numpy()
-    return np.hstack([theta, structure.contaminants.start()])
+    return np.hstack([structure.hierarchy.from_link_scale(theta), structure.contaminants.start()])
 
 
 def _likelihood(
     structure: HierarchicalStructure, theta: Floats, w: Floats, width: float
 ) -> Likelihood:
     """With bins placed for these rough values; exact if their width is zero."""
-    bins = structure.bins(structure.table.values(theta[None], w[None])[0], width) if width else None
+    values = structure.table.values(structure.hierarchy.to_link_scale(theta)[None], w[None])[0]
+    bins = structure.bins(values, width) if width else None
     return structure.likelihood(structure.trials, bins)
 
 

@@ -21,61 +21,13 @@ Sampler = Callable[[Ints, Ints, np.random.Generator], tuple[Floats, Ints]]
 Process = Callable[[Draws], Sampler]
 
 
-def simulate(
-    process: Process,
-    contaminants: Contaminants,
-    draws: Draws,
-    trials: Trials,
-    subject: Ints,
-    rng: np.random.Generator,
-) -> Outcomes:
-    """A replicate of `trials` for each draw, under their deadline, go/no-go rule and truncation.
-
-    `subject` is each trial's place among the subjects of the draws.
-    """
-    n_draws, n_trials = len(draws["share"]), len(trials)
-    rt = np.empty((n_draws, n_trials), dtype=np.float32)
-    response = np.empty((n_draws, n_trials), dtype=np.int8)
-    rules = _Rules(contaminants, trials, subject)
-    step = max(1, BATCH // n_trials)
-    for first in range(0, n_draws, step):
-        batch = slice(first, first + step)
-        some_draws = {name: values[batch] for name, values in draws.items()}
-        time, response[batch] = rules.within_bounds(process(some_draws), some_draws, rng)
-        rt[batch] = np.minimum(time, np.finfo(rt.dtype).max)
-    return Outcomes(rt, response)
-
-
-def with_new_subjects(
-    draws: Draws,
-    fitted: Trials,
-    n_new: int,
-    draw_subjects: Callable[[int], Draws],
-    rng: np.random.Generator,
-) -> Draws:
-    """The draws with `n_new` more subjects, whose variables `draw_subjects(n_new)` gives.
-
-    Contaminants have no population, so a new subject takes those of a fitted one at random.
-    """
-    if n_new <= 0:
-        return draws
-    if fitted.n_subjects == 1:
-        raise InputError(
-            "A fit to one subject knows nothing of how subjects differ, so it cannot predict "
-            f"another. Label the rows {fitted.subjects[0]!r}."
-        )
-    n_draws = len(draws["share"])
-    like = np.arange(n_draws)[:, None], rng.integers(fitted.n_subjects, size=(n_draws, n_new))
-    new = draw_subjects(n_new) | {n: draws[n][like] for n in ("share", "lapse") if n in draws}
-    return draws | {name: np.concatenate([draws[name], x], axis=1) for name, x in new.items()}
-
-
-class _Rules:
+class Rules:
     """What happens to the process's trials on their way into the data."""
 
     def __init__(self, contaminants: Contaminants, trials: Trials, subject: Ints) -> None:
         self._contaminants, self._trials, self._subject = contaminants, trials, subject
         self._uniform_limit = contaminants.uniform_limit(trials, subject)
+        self._deadline = trials.deadline
         lower, self._upper = trials.bounds
         self._lower = np.maximum(lower, SHORTEST_RT)
 
@@ -118,8 +70,8 @@ class _Rules:
         unanswered: Bools = np.isinf(rt)  # never started, even if these trials have no deadline
         if trials.nogo is not None:
             unanswered |= response == trials.nogo
-        if trials.deadline is not None:
-            unanswered |= rt >= trials.deadline[trial]
+        if self._deadline is not None:
+            unanswered |= rt >= self._deadline[trial]
         rt[unanswered], response[unanswered] = np.nan, -1
         return rt, response
 
@@ -142,3 +94,53 @@ class _Rules:
             offset = wrong * rng.integers(1, n, size=len(trial))
             response = (self._trials.correct_response[trial] + offset) % n
         return rng.lognormal(*mixture.slow_lognormal, len(trial)), response
+
+
+def simulate(
+    process: Process,
+    contaminants: Contaminants,
+    draws: Draws,
+    trials: Trials,
+    subject: Ints,
+    rng: np.random.Generator,
+    rules_type: type[Rules] = Rules,
+) -> Outcomes:
+    """A replicate of `trials` for each draw, under their deadline, go/no-go rule and truncation.
+
+    `subject` is each trial's place among the subjects of the draws.
+    """
+    n_draws, n_trials = len(draws["share"]), len(trials)
+    rt = np.empty((n_draws, n_trials), dtype=np.float32)
+    response = np.empty((n_draws, n_trials), dtype=np.int8)
+    rules = rules_type(contaminants, trials, subject)
+    step = max(1, BATCH // n_trials)
+    for first in range(0, n_draws, step):
+        batch = slice(first, first + step)
+        some_draws = {name: values[batch] for name, values in draws.items()}
+        time, response[batch] = rules.within_bounds(process(some_draws), some_draws, rng)
+        rt[batch] = np.minimum(time, np.finfo(rt.dtype).max)
+    return Outcomes(rt, response)
+
+
+def with_new_subjects(
+    draws: Draws,
+    fitted: Trials,
+    n_new: int,
+    draw_subjects: Callable[[int], Draws],
+    rng: np.random.Generator,
+) -> Draws:
+    """The draws with `n_new` more subjects, whose variables `draw_subjects(n_new)` gives.
+
+    Contaminants have no population, so a new subject takes those of a fitted one at random.
+    """
+    if n_new <= 0:
+        return draws
+    if fitted.n_subjects == 1:
+        raise InputError(
+            "A fit to one subject knows nothing of how subjects differ, so it cannot predict "
+            f"another. Label the rows {fitted.subjects[0]!r}."
+        )
+    n_draws = len(draws["share"])
+    like = np.arange(n_draws)[:, None], rng.integers(fitted.n_subjects, size=(n_draws, n_new))
+    new = draw_subjects(n_new) | {n: draws[n][like] for n in ("share", "lapse") if n in draws}
+    return draws | {name: np.concatenate([draws[name], x], axis=1) for name, x in new.items()}

@@ -23,7 +23,7 @@ from rtstan.models.shared.hierarchy import Hierarchy
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
-from rtstan.models.shared.simulator import Process, simulate, with_new_subjects
+from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
 
@@ -55,11 +55,15 @@ class HierarchicalStructure(Structure):
     explores
         Whether the pilot is refitted to two short chains before sampling, as it must be where the
         curvature at a mode says little about that over the posterior.
+    contaminants_type, rules
+        The classes of its contaminants, and of the rules under which its trials are simulated.
     """
 
     program: str
     acceptance: float = ACCEPTANCE[0]
     explores: bool = False
+    contaminants_type: type[Contaminants] = Contaminants
+    rules: type[Rules] = Rules
 
     def __init__(
         self,
@@ -81,12 +85,12 @@ class HierarchicalStructure(Structure):
             if p.name not in free
         }
         coding = settings["coding"] if settings else None
-        self.design = Design.build(parameters, free, trials, coding)
+        self.design = self.make_design(parameters, free, coding)
         mixture = mixture.restored(settings)
-        defaults = self.design.default_priors() | mixture.default_priors(trials)
+        defaults = self.default_priors() | mixture.default_priors(trials)
         self.priors = chosen_priors(defaults, priors, settings)
-        self.contaminants = Contaminants(mixture, trials, self.priors)
-        self.hierarchy = Hierarchy(self.design, self.contaminants, self.priors)
+        self.contaminants = self.contaminants_type(mixture, trials, self.priors)
+        self.hierarchy = self.make_hierarchy()
         used = (name for names in self.design.predictors.values() for name in names)
         self.conditions = tuple(columns_behind(used))
 
@@ -109,6 +113,25 @@ class HierarchicalStructure(Structure):
     @abstractmethod
     def process(self, table: CellTable) -> Process:
         """The simulator of the trials that are not contaminants."""
+
+    def make_design(
+        self,
+        parameters: Sequence[Parameter],
+        formulas: Mapping[str, str],
+        coding: Mapping[str, Any] | None,
+    ) -> Design:
+        return Design.build(parameters, formulas, self.trials, coding)
+
+    def default_priors(self) -> dict[str, Prior]:
+        """Those of the design's coefficients, sds and correlations."""
+        return self.design.default_priors()
+
+    def make_hierarchy(self) -> Hierarchy:
+        return Hierarchy(self.design, self.contaminants, self.priors)
+
+    def as_modelled(self, trials: Trials) -> Trials:
+        """The trials with their outcomes as the likelihood and the simulator take them."""
+        return trials
 
     @cached_property
     def table(self) -> CellTable:
@@ -139,15 +162,18 @@ class HierarchicalStructure(Structure):
         }
 
     def describe(self) -> str:
-        fixed = [f"  {text}" for text in self.fixed_in_words()]
         priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
         return "\n\n".join(
             [
-                "\n".join([self.design.describe(), *["Fixed:"] * bool(fixed), *fixed]),
+                self.describe_formulas(),
                 self.contaminants.describe(),
                 "\n".join(["Priors (link scales, with time in seconds)", *priors]),
             ]
         )
+
+    def describe_formulas(self) -> str:
+        fixed = [f"  {text}" for text in self.fixed_in_words()]
+        return "\n".join([self.design.describe(), *["Fixed:"] * bool(fixed), *fixed])
 
     def pilot_prior(self, start: Floats) -> GaussianPrior:
         """The priors as the pilot takes them. One that is not normal may depend on its `start`."""
@@ -164,7 +190,7 @@ class HierarchicalStructure(Structure):
         factors = [get(name, 0, 0) for name in ("subject_correlation", "second_correlation")]
         upper = hierarchy.subjects.upper, hierarchy.second.upper
         values = self.from_theta(theta) | {
-            "beta": variables["beta"],
+            "beta": hierarchy.reported_beta(variables["beta"]),
             "sd": get("sd", 0),
             "correlation": np.dstack(
                 [(L @ L.mT)[..., *at] for L, at in zip(factors, upper, strict=True)]
@@ -178,11 +204,13 @@ class HierarchicalStructure(Structure):
 
     def from_theta(self, theta: Floats) -> Draws:
         """The subjects' variables, from the Stan program's theta."""
-        return self.contaminants.from_theta(theta) | {"theta": theta[..., : self.design.n_columns]}
+        coefficients = self.hierarchy.to_link_scale(theta)[..., : self.design.n_columns]
+        return self.contaminants.from_theta(theta) | {"theta": coefficients}
 
     def to_theta(self, draws: Draws) -> Floats:
         """The Stan program's theta, which has the contaminants' columns too."""
-        return np.dstack([draws["theta"], self.contaminants.to_theta(draws)])
+        coefficients = self.hierarchy.from_link_scale(draws["theta"])
+        return np.dstack([coefficients, self.contaminants.to_theta(draws)])
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
         hierarchy = self.hierarchy
@@ -229,7 +257,8 @@ class HierarchicalStructure(Structure):
         if n_items := table.n_items - draws["w"].shape[1]:
             _, w = self.hierarchy.draw_members(draws, 0, n_items, rng)
             draws = draws | {"w": np.concatenate([draws["w"], w], axis=1)}
-        return simulate(self.process(table), self.contaminants, draws, trials, table.subject, rng)
+        process, trials = self.process(table), self.as_modelled(trials)
+        return simulate(process, self.contaminants, draws, trials, table.subject, rng, self.rules)
 
     def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
         return self.likelihood(trials).pointwise(draws)
@@ -237,6 +266,7 @@ class HierarchicalStructure(Structure):
     def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
         """Exact by default; given `bins`, by quadrature over trials."""
         table = self._table_of(trials)
+        trials = self.as_modelled(trials)
         rows = lay_out(trials, table.subject, self.cell_of(table), self.contaminants, bins)
         data = {**self.hierarchy.stan_data(), **table.stan_data()}
         return Likelihood(

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rtstan.models.decomposition.rows import Bins
 from scipy import integrate, stats
 
 import rtstan
@@ -14,7 +15,6 @@ from rtstan.engine.compiler import memory_patterns
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import open_program
 from rtstan.models.decomposition.coordinates import FAMILIES, n_free, to_coordinates, to_values
-from rtstan.models.decomposition.rows import Bins
 
 VALUES = ["decision_mean", "decision_shape", "sensorimotor_mean", "sensorimotor_sd"]
 TYPICAL = np.array([300.0, 700, 240, 45])
