@@ -2,8 +2,8 @@
 
     python benchmarks/validate_decomposition.py [STEP ...]
 
-With no step, all are run. `methods` simulates its own data; the others read the public data in
-$RTSTAN_DATA. The exit status is 1 if any figure is outside its bounds.
+With no step, all are run. `known_truth` and `real_data` read the public data in $RTSTAN_DATA; the
+others simulate their own. The exit status is 1 if any figure is outside its bounds.
 """
 
 import json
@@ -23,6 +23,7 @@ from rtstan import Decomposition, Fit, Normal, Trials
 from rtstan.models.decomposition.model import METHODS
 
 WINDOW = 3000
+CENTRE = {"decision_mean": 280, "sensorimotor_mean": 240}  # ms, in `conditions`
 BUDGET = {"exact": 10_000, "variational": 5_000}  # G for one family
 
 
@@ -88,6 +89,44 @@ def known_truth() -> None:
         check(f"{name}: outliers, % (true {true:.2f})", 100 * share["mean"], true - 1, true + 1)
 
 
+def conditions() -> None:
+    """One fit divides a difference between two conditions among the components."""
+    model = Decomposition(decision_mean="condition", sensorimotor_mean="condition")
+    for ratios in (1.25, 1), (1, 1.125):
+        table, differences = _two_conditions(*ratios, rng=np.random.default_rng(1))
+        fit = model.fit(rtstan.read_trials(table, subject="subject", deadline=WINDOW), seed=1)
+        check(f"true ratios {ratios}: converged", fit.converged, 1, 1)
+        for name, ratio in zip(differences, ratios, strict=True):
+            found = fit.contrast(name, {"condition": ("b", "a")}, subjects=True)
+            found = found[found["measure"] == "difference"]
+            centre, subjects = found.iloc[0], found.iloc[1:]
+            true = CENTRE[name] * (ratio**0.5 - ratio**-0.5)
+            label = f"  {name}, b - a (true {true:.1f}; {centre.lower:.1f} to {centre.upper:.1f})"
+            check(label, centre["mean"], true - 12, true + 12)
+            held = subjects["lower"].le(differences[name]) & subjects["upper"].ge(differences[name])
+            check(
+                "    subjects' 90% intervals that hold their truth, %", 100 * held.mean(), 75, 100
+            )
+
+
+def _two_conditions(
+    decision_ratio: float, sensorimotor_ratio: float, rng: np.random.Generator
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """20 subjects with 400 trials a condition, and their true differences. It uses only NumPy."""
+    size, means = (20, 2, 400), {}
+    for name, ratio in zip(CENTRE, (decision_ratio, sensorimotor_ratio), strict=True):
+        level, effect = rng.normal(0, 0.12, (20, 1)), rng.normal(np.log(ratio), 0.04, (20, 1))
+        means[name] = CENTRE[name] * np.exp(level + effect * [-0.5, 0.5])
+    shape = 900 * rng.lognormal(0, 0.25, (20, 1, 1))
+    rt = rng.wald(means["decision_mean"][..., None], shape, size)
+    rt += rng.normal(means["sensorimotor_mean"][..., None], 30, size) + rng.normal(0, 2, size)
+    rt = np.where(rng.random(size) < 0.015, rng.uniform(1, WINDOW, size), rt).ravel()
+    subject, condition, _ = np.indices(size).reshape(3, -1)
+    table = pd.DataFrame({"subject": subject, "condition": np.array(["a", "b"])[condition]})
+    differences = {name: values[:, 1] - values[:, 0] for name, values in means.items()}
+    return table.assign(rt=np.where(rt < WINDOW, rt, np.nan)), differences
+
+
 def real_data() -> None:
     """Both methods' commands on the raw digit comparisons of Rouder et al. (2005)."""
     data = [str(public("rouder2005_digits.csv")), "--subject", "sub", "--deadline", "5000"]
@@ -120,4 +159,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run_steps([methods, known_truth, real_data, speed])
+    run_steps([methods, known_truth, conditions, real_data, speed])

@@ -13,6 +13,7 @@ from rtstan import LKJ, Race
 from rtstan.design import bases, defaults, encoders
 from rtstan.engine.program import open_program
 from rtstan.families import base, get_family
+from rtstan.models.decomposition import parameters as decomposition
 from rtstan.models.family import model as family_model
 from rtstan.models.shared import mixture
 from rtstan.models.two_stage import stages
@@ -57,6 +58,8 @@ def change_the_defaults(monkeypatch):
     other = mixture.Mixture((3, 1, 1), fast=(-1, 0.3), slow="lognormal", slow_lognormal=(1, 0.5))
     monkeypatch.setitem(family_model.ONE_STAGE, "default", other)
     monkeypatch.setattr(encoders.Factor, "__init__", treatment_coded)
+    monkeypatch.setattr(decomposition, "TABLE", tuple(map(wider, decomposition.TABLE)))
+    monkeypatch.setattr("rtstan.models.decomposition.model.NOISE_MS", 3)
 
 
 @each_saved_fit

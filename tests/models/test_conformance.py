@@ -219,7 +219,7 @@ def choices(small_trials):
 
 
 # The models that are not families, each with what makes its trials from `small_trials`.
-OTHERS = {}
+OTHERS = {"Decomposition": (rtstan.Decomposition(decision_mean="emphasis"), choices)}
 MODELS = {model.__name__: (model(), choices) for model in FAMILIES} | OTHERS
 
 

@@ -17,6 +17,17 @@ def rows(fit, parameter, level=0.999):
     return fit.estimates(level).query("parameter == @parameter")
 
 
+def values_of(draws, subject):
+    """The decision mean and shape and the sensorimotor mean and sd, in seconds."""
+    return np.exp(draws["theta"][:, subject, [0, 2, 1, 3]])
+
+
+def outlier_share_of_started(draws, subject):
+    """With no omissions it has the posterior that a model with no omission share gives."""
+    outlier, omission = draws["share"][:, subject].T
+    return outlier / (1 - omission)
+
+
 def holds(table, truth):
     return bool(((table["lower"] < truth) & (truth < table["upper"])).all())
 
@@ -33,9 +44,9 @@ def test_exact_fit_converges_on_the_truth(exact_fit, simulated):
 
 def test_one_subject_s_posterior_matches_importance_sampling(simulated):
     frame = simulated.query("subject == 'c'")[:250]
-    fit = Decomposition().fit(rtstan.read_trials(frame, deadline=4000), seed=1)
+    fit = Decomposition().fit(rtstan.read_trials(frame, subject=None, deadline=4000), seed=1)
     draws = fit.draws()
-    found = np.column_stack([draws["value"][:, 0], draws["share"][:, 0]])
+    found = np.column_stack([values_of(draws, 0), outlier_share_of_started(draws, 0)])
 
     def unbounded(values):
         return np.column_stack([values[:, 0] + values[:, 2], np.log(values[:, 1:])])
@@ -62,8 +73,8 @@ def test_one_subject_s_posterior_matches_importance_sampling(simulated):
     assert 1 / (weight**2).sum() > 1000
 
     values = np.column_stack([mean, shape, delay, sd, share])
-    for own, other in zip(found.T, values.T, strict=True):
-        below = weight @ (other[:, None] < np.quantile(own, [0.05, 0.5, 0.95]))
+    for sampled, other in zip(found.T, values.T, strict=True):
+        below = weight @ (other[:, None] < np.quantile(sampled, [0.05, 0.5, 0.95]))
         assert (abs(below - [0.05, 0.5, 0.95]) < [0.03, 0.07, 0.03]).all()
 
 
@@ -75,18 +86,16 @@ def test_exact_fit_predicts_its_trials(exact_fit):
 def test_each_trial_is_split_as_the_posterior_says(exact_fit, exact_density):
     table = exact_fit.contaminants()
     draws = exact_fit.draws(100)
-    own = table[table["subject"] == "b"]
-    for row in own.iloc[(own["p_outlier"] - 0.5).abs().argsort()[:2]].itertuples():
-        f = np.array(
-            [exact_density(row.rt, "gaussian", *1000 * v, 2) for v in draws["value"][:, 1]]
-        )
-        share = draws["share"][:, 1, 0]
+    of_b = table[table["subject"] == "b"]
+    for row in of_b.iloc[(of_b["p_outlier"] - 0.5).abs().argsort()[:2]].itertuples():
+        f = np.array([exact_density(row.rt, "gaussian", *1000 * v, 2) for v in values_of(draws, 1)])
+        share = outlier_share_of_started(draws, 1)
         p_outlier = share / 4000 / (share / 4000 + (1 - share) * f)
         assert row.p_outlier == pytest.approx(p_outlier.mean(), abs=0.05)
     real = table[~table["true_outlier"]]
     error = real[["decision_time", "rt"]].sub(real["true_decision_time"], axis=0)
-    own, as_if_constant = error.groupby(real["subject"]).std().mean()
-    assert own < as_if_constant
+    split, as_if_constant = error.groupby(real["subject"]).std().mean()
+    assert split < as_if_constant
     assert real["reconstruction_error"].abs().max() < 2
 
 
@@ -115,7 +124,7 @@ def test_prior_influence_sets_each_prior_beside_its_posterior(exact_fit):
     table = exact_fit.prior_influence().set_index("parameter")
     ends = table.loc["sensorimotor_mean", ["prior_lower", "prior_upper"]].to_numpy(dtype=float)
     assert ends == pytest.approx(1000 * np.exp(stats.norm.interval(0.9, -1.5, 0.35)), rel=0.08)
-    assert len(table) == 5
+    assert len(table) == 6
     assert not table["prior_dominated"].any()
     assert "share of the prior's" in str(exact_fit)
 
@@ -123,7 +132,7 @@ def test_prior_influence_sets_each_prior_beside_its_posterior(exact_fit):
 def test_one_subject_in_seconds_with_a_prior_that_decides(simulated):
     frame = simulated.query("subject == 'b'")[:60].assign(rt=lambda table: table["rt"] / 1000)
     model = Decomposition(priors={"log sensorimotor_mean": "normal(-1.6, 0.02)"})
-    fit = model.fit(rtstan.read_trials(frame), seed=1)
+    fit = model.fit(rtstan.read_trials(frame, subject=None), seed=1)
     assert fit.converged
     assert rows(fit, "sensorimotor_mean")["mean"].to_numpy() == pytest.approx(np.exp(-1.6), 0.01)
     assert "Barely moved from the prior by the data: log sensorimotor_mean" in str(fit)
@@ -135,7 +144,7 @@ def test_one_subject_in_seconds_with_a_prior_that_decides(simulated):
 def test_omissions_stay_in_the_fit(simulated):
     frame = simulated.query("subject == 'c'")
     frame = frame.assign(rt=frame["rt"].where((frame["rt"] < 900) & (frame.index % 10 > 0)))
-    fit = Decomposition().fit(rtstan.read_trials(frame, deadline=900), seed=1)
+    fit = Decomposition().fit(rtstan.read_trials(frame, subject=None, deadline=900), seed=1)
     assert fit.converged
     assert holds(rows(fit, "decision_mean"), 300)
     omissions = fit.omissions()
@@ -149,9 +158,12 @@ def test_omissions_stay_in_the_fit(simulated):
 def test_recovery_copes_with_omissions_that_the_design_lacks(simulated):
     frame = simulated.query("subject == 'c' and rt < 700")[:100]
     model = Decomposition("constant", priors={"log decision_mean": "normal(-0.9, 0.1)"})
-    study = rtstan.recover(model, rtstan.read_trials(frame, deadline=700), replications=2, seed=1)
+    study = rtstan.recover(
+        model, rtstan.read_trials(frame, subject=None, deadline=700), replications=2, seed=1
+    )
     truth = study.estimates.groupby("parameter")["truth"].count()
-    assert truth["sensorimotor_mean"] > 0 == truth["omission_share"]
+    assert study.n_failed == 0
+    assert truth["omission_share"] == truth["sensorimotor_mean"] > 0
 
 
 def test_new_subjects_come_from_the_population(exact_fit):
@@ -239,6 +251,19 @@ def test_simulated_components_have_their_moments(family, variance, excess_kurtos
         ({"noise_ms": 0}, "noise_ms is from"),
         ({"noise_ms": 5, "compare": "gamma"}, "at most 3"),
         ({"priors": {"sensorimotor_sd": "half_normal(1)"}, "compare": "constant"}, "No prior"),
+        ({"method": "variational", "decision_mean": "trial"}, "takes no formulas.*method='exact'"),
+        ({"method": "variational", "sensorimotor_sd": 20}, "takes no formulas or fixed values"),
+        ({"sensorimotor_sd": "trial", "compare": "all"}, "exponential family has no sensorimotor"),
+        ({"decision_mean": "0 + I(trial > 9)"}, "needs an intercept"),
+        ({"decision_mean": "1 + (0 | subject)"}, "intercepts all vary by subject"),
+        ({"decision_mean": "trial + (trial || subject)"}, "intercepts all vary by subject"),
+        ({"decision_mean": "1 + (1 | true_outlier)"}, "by subject only, not by true_outlier"),
+        ({"decision_mean": "conditon"}, "In the decision_mean formula"),
+        ({"sensorimotor_mean": 0.24}, "under a millisecond"),
+        ({"sensorimotor_mean": 2400}, "whole RT has a mean of"),
+        ({"sensorimotor_mean": 240, "start": {"sensorimotor_mean": 200}}, "has no start"),
+        ({"sensorimotor_sd": 0}, "cannot be fixed at 0"),
+        (KNOWN | {"sensorimotor": "constant"}, "Every parameter is fixed"),
     ],
 )
 def test_bad_settings_are_refused(trials, arguments, message):

@@ -69,6 +69,8 @@ def test_variational_command_says_what_it_depends_on(command, tmp_path, capsys):
     [
         ["--start", "150"],
         ["--sensorimotor", "normal"],
+        ["--fix", "noise_ms=2"],
+        ["--method", "variational", "--decision-mean", "trial"],
         ["--method", "variational", "--chains", "2"],
     ],
 )
