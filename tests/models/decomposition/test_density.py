@@ -8,6 +8,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import integrate, stats
+
+import rtstan
+from rtstan.engine.compiler import memory_patterns
+from rtstan.engine.pilot import subject_likelihood
+from rtstan.engine.program import open_program
 from rtstan.models.decomposition.coordinates import to_coordinates, to_logs
 from rtstan.models.decomposition.parameters import COORDINATES, FAMILIES
 
@@ -25,7 +31,7 @@ def bound(family, rt, **arguments):
 def as_draws(family, values, share=(0.0,)):
     """One subject's draws, from rows of values in ms."""
     columns = [0, 2, 1] if family in ("exponential", "constant") else [0, 2, 1, 3]
-    theta = np.log(np.atleast_2d(values) / 1000)[:, None, columns]
+    theta = np.log(np.atleast_2d(values)[:, None, columns] / 1000)
     n = len(theta)
     return {"theta": theta, "share": np.tile(share, (n, 1, 1)), "w": np.zeros((n, 0, 0))}
 
@@ -148,16 +154,16 @@ def test_likelihood_allows_for_the_trials_that_could_be_missing(exact_density, f
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("case", ["a late RT", "a lower bound and an omission"])
+@pytest.mark.parametrize("case", ["an upper bound past the deadline", "a lower bound and an omission"])
 def test_simulator_follows_the_likelihood(family, case):
-    structure = bound(family, [1500 if "late" in case else np.nan] * 2, **MISSING[case])
+    structure = bound(family, [np.nan if "omission" in case else 500] * 2, **MISSING[case])
     share = [0.1, 0.05][: len(structure.contaminants.shares)]
     draws = structure.prior_draws(4000, np.random.default_rng(0))
     draws |= as_draws(family, np.tile(TYPICAL, (4000, 1)), share)
     rt = structure.simulate(draws, structure.trials, np.random.default_rng(1)).rt.ravel()
 
     grid = np.linspace(structure.trials.bounds[0][0], 0.8, 801)
-    points = dataclasses.replace(structure.trials.take([0] * len(grid)), rt=grid)
+    points = dataclasses.replace(structure.trials.take([-1] * len(grid)), rt=grid)
     log_density = structure.log_likelihood(as_draws(family, TYPICAL, share), points)[0]
     finished = integrate.cumulative_trapezoid(np.exp(log_density), grid, initial=0)
     assert np.isfinite(rt).mean() == pytest.approx(finished[-1], abs=0.007)
