@@ -25,17 +25,18 @@ class Tails:
 def tails_of(rows: Rows, step: float) -> Tails:
     """A deadline or an upper bound takes the slow tail, and a lower bound 1 less the fast tail.
 
-    A range with no lower bound holds every fast RT, even those below zero, as in the paper.
+    A range with no lower bound holds every fast RT, even those below zero, as in the paper. A
+    fast tail never takes a wider `step`: where it holds most of the density, a small error in it
+    could take a denominator to zero, and so make a false peak in the likelihood.
     """
     edge_time = rows.edge_time
     is_lower_bound = np.zeros(len(edge_time), dtype=bool)
     is_lower_bound[: len(rows.start)] = rows.weight[len(rows.rt) :] < 0
     edges, times, weights = [], [], []
-    for is_used, sign, length in (
-        (~is_lower_bound, 1, SLOW_TAIL),
-        (is_lower_bound & (edge_time > 0), -1, FAST_TAIL),
+    for is_used, sign, (distance, weight) in (
+        (~is_lower_bound, 1, tail_rule(step, SLOW_TAIL)),
+        (is_lower_bound & (edge_time > 0), -1, tail_rule(EXACT_STEP, FAST_TAIL)),
     ):
-        distance, weight = tail_rule(step, length)
         edges.append(np.flatnonzero(is_used).repeat(len(distance)))
         times.append((edge_time[is_used, None] + sign * distance).ravel())
         weights.append(np.tile(sign * weight, is_used.sum()))
