@@ -280,7 +280,7 @@ def test_the_calibrate_command(eight, tmp_path, monkeypatch, weight, status):
     monkeypatch.setattr("rtstan.engine.workers.cores", lambda: 1)
     eight.table.to_csv(tmp_path / "design.csv", index=False)
     options = ["--replications", "20", "--seed", "0", "--out", f"{tmp_path}/out"]
-    assert main(["calibrate", f"{tmp_path}/design.csv", *options]) == status
+    assert main(["calibrate", f"{tmp_path}/design.csv", "--one-subject", *options]) == status
     assert json.loads((tmp_path / "out/run.json").read_text())["passed"] == (status == 0)
     assert len(pd.read_csv(tmp_path / "out/ranks.csv")) == 2 * 20
     assert (tmp_path / "out/calibration.png").read_bytes().startswith(b"\x89PNG")
