@@ -8,12 +8,10 @@ import pandas as pd
 from rtstan.arrays import Bools, Ints
 from rtstan.errors import InputError, suggest
 from rtstan.trials.labels import natural_order
-from rtstan.trials.limits import MAX_ACCUMULATORS
+from rtstan.trials.limits import MAX_ACCUMULATORS, STRAY_SHARE
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import Kind
 from rtstan.trials.wording import count, option, some
-
-_STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ def _two_responses(rows: Rows, counts: pd.Series) -> list[str]:
     wanted = 1 if rows.request.nogo else 2
     others = rows.found["response"].isin(counts.index[wanted:]) & (rows.found["rt"] > 0)
     scores = rows.found["correct"][others].dropna()
-    if (scores == 1).any() or len(scores) > _STRAY_SHARE * counts.sum():
+    if (scores == 1).any() or len(scores) > STRAY_SHARE * counts.sum():
         raise InputError(
             f"With responses {some(counts.index)}, {option('correct')} does not say which was "
             f"right after an error. Give {option('correct_response')}; or leave out "

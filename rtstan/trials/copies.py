@@ -8,6 +8,7 @@ import math
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from rtstan.arrays import Bools, Ints
 from rtstan.errors import InputError
@@ -126,14 +127,22 @@ class _Times:
 
 
 def _identical_rows(rows: Rows, timed: pd.Index) -> Found:
-    """Rows alike in every column, where something such as a trial number sets all others apart."""
-    columns = [x for x in rows.table if x not in {*rows.raw.from_path, *rows.read_from("rt")}]
-    for index in timed[:1000], timed:  # the first rows mostly show that nothing does
-        rest = rows.table.loc[index, columns].assign(**{" subject": rows.found["subject"]})
-        alike = rest.duplicated()
-        if not alike.any():
-            continue
-        with_rt = rest.assign(**{" rt": rows.found["rt"]})
-        if (alike != with_rt.duplicated()).any() or alike.mean() > 0.75:
-            return None
-    return (timed[alike], timed[with_rt.duplicated(keep=False) & ~alike]) if alike.any() else None
+    """Rows alike in every column, where trial numbers or time stamps set all the others apart."""
+    columns = [name for name in rows.table if name not in rows.raw.from_path]
+    table = rows.table.loc[timed, columns].assign(**{" subject": rows.found["subject"]})
+    first = table.head(1000)
+    if _runs_on(rows.found["rt"][first.index]) or _runs_on(-rows.found["rt"][first.index]):
+        return None  # sorted by RT, so that a column made from the RT would pass for a clock
+    in_order = [name for name, values in first.items() if name == " subject" or _runs_on(values)]
+    if first.duplicated(in_order).mean() > 0.75 or not (again := table.duplicated(in_order)).any():
+        return None
+    if (again != table.duplicated()).any():
+        return None
+    return timed[again], timed[table.duplicated(keep=False) & ~again]
+
+
+def _runs_on(values: pd.Series) -> bool:
+    """Whether a column seldom goes back, as trial numbers, clocks and blocks do."""
+    if is_numeric_dtype(values) and not is_bool_dtype(values):
+        return bool((values.diff().dropna() >= 0).mean() > 0.85)
+    return bool((np.diff(pd.factorize(values)[0]) == 0).mean() > 0.85)

@@ -2,6 +2,7 @@
 
 `1.234` and `1,234` may each be a little over one, or over a thousand. They follow the cells of
 their file that can be read only one way, such as `0,53`: first those among the RTs, then the rest.
+Only the RTs, or the column itself, can show that such a mark sets off thousands.
 """
 
 import numpy as np
@@ -34,9 +35,10 @@ def with_decimal_points(
         if has_commas or name in rt_columns
     }
     columns = {name: column for name, column in columns.items() if column.is_numeric}
-    marks = (
-        np.full(len(raw.sheets), declared) if declared else _find_marks(raw, columns, rt_columns)
-    )
+    if declared:
+        marks, is_sure = np.full(len(raw.sheets), declared), np.full(len(raw.sheets), True)
+    else:
+        marks, is_sure = _find_marks(raw, columns, rt_columns)
     if not has_commas:
         return raw.cells, [], False
 
@@ -48,7 +50,9 @@ def with_decimal_points(
             changed = rows & (spelled != column.distinct).to_numpy(dtype=bool)[column.codes]
             if changed.any():
                 cells[name] = cells[name].mask(changed, spelled.to_numpy()[column.codes])
-            ungrouped += [name] * bool(grouped[column.codes[rows]].any())
+            if grouped[column.codes[rows]].any():
+                ungrouped.append(name)
+                _refuse_unsure_thousands(raw, name, column, mark, rows & ~is_sure[raw.file])
     return cells, ungrouped, bool((marks == ",").any())
 
 
@@ -90,13 +94,24 @@ class _Column:
         return replace_in(text, _decimal(mark), f"[{mark}]", "."), grouped
 
 
+def _refuse_unsure_thousands(raw: Raw, name: str, column: _Column, mark: str, rows: Bools) -> None:
+    """Another column, of lists or version numbers perhaps, is no ground for a factor of 1,000."""
+    unclear = rows & column.unclear(_OTHER[mark])[column.codes]
+    if unclear.any() and not column.clear(mark)[column.codes[rows]].any():
+        row = unclear.argmax()
+        where = f"{name!r} of {raw.sheets[raw.file[row]].name}"
+        raise ambiguous(column.distinct[column.codes[row]], where)
+
+
 def _decimal(mark: str) -> str:
     whole = rf"[-+]?[0-9]*|{LEADING_DIGITS}(?:[{_OTHER[mark]}][0-9]{{3}})+"
     return rf"(?:{whole})[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?"
 
 
-def _find_marks(raw: Raw, columns: dict[str, _Column], rt_columns: list[str]) -> np.ndarray:
-    """Each file's mark, or "" where nothing shows it. Its points are then decimal points."""
+def _find_marks(
+    raw: Raw, columns: dict[str, _Column], rt_columns: list[str]
+) -> tuple[np.ndarray, Bools]:
+    """Each file's mark, or "" if it shows none; and whether its RTs bear that out."""
     n = len(raw.sheets)
     rts = {name: columns[name] for name in rt_columns if name in columns}
 
@@ -107,11 +122,13 @@ def _find_marks(raw: Raw, columns: dict[str, _Column], rt_columns: list[str]) ->
     rt_commas, rt_points = cells_with(",", rts) > 0, cells_with(".", rts) > 0
     commas, points = cells_with(",", columns), cells_with(".", columns)
     marks = np.select([rt_commas, rt_points, commas > points, points > commas], [*",.,."], "")
+    is_sure = rt_commas | rt_points
     for name, column in rts.items():
         for mark in ".,":
             unsettled = ~rt_commas & ~rt_points & (column.count(column.unclear(mark), n) > 0)
             if not unsettled.any() or not column.runs_into_thousands(mark):
                 continue
+            is_sure |= unsettled
             if mark == ",":
                 marks[unsettled & (marks == "")] = "."
             if (at_odds := unsettled & (marks != _OTHER[mark])).any():
@@ -122,15 +139,15 @@ def _find_marks(raw: Raw, columns: dict[str, _Column], rt_columns: list[str]) ->
     if semicolons.any():
         only_commas = (cells_with(",", columns, False) > 0) & (cells_with(".", columns, False) == 0)
         marks[semicolons & only_commas] = ","
-    return marks
+    return marks, is_sure
 
 
 def ambiguous(number: str, where: str) -> InputError:
-    """The error for an RT such as `1,234`."""
+    """The error for a number such as `1,234`."""
     mark = "," if "," in number else "."
     return InputError(
-        f"The RT {number!r} ({where}) is ambiguous. If it means {number.replace(mark, '')}, give "
-        f"{option('decimal', _OTHER[mark])}; if {mark!r} is the decimal mark, give "
+        f"The number {number!r} ({where}) is ambiguous. If it means {number.replace(mark, '')}, "
+        f"give {option('decimal', _OTHER[mark])}; if {mark!r} is the decimal mark, give "
         f"{option('decimal', mark)}."
     )
 

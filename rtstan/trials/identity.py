@@ -53,7 +53,9 @@ def number_trials(rows: Rows) -> None:
 
 def check_identities(rows: Rows) -> None:
     """Refuse ids that may split one person in two, or stand for several people."""
-    _refuse_case_variants(rows)
+    if not rows.request.case_sensitive:
+        _refuse_case_variants(rows)
+        _refuse_lost_zeros(rows)
     _refuse_same_names(rows)
     if rows.has("trial"):
         _refuse_repeats(rows, rows.found.duplicated([*_sequence(rows), "trial"]), "trial")
@@ -80,7 +82,8 @@ def _sequence(rows: Rows) -> list[str]:
     return ["subject", "session"] if rows.has("session") else ["subject"]
 
 
-def _paths_say_who(rows: Rows) -> bool:
+def paths_say_who(rows: Rows) -> bool:
+    """Whether the subject is read from no column of the files themselves."""
     return set(rows.read_from("subject")) <= set(rows.raw.from_path)
 
 
@@ -99,7 +102,7 @@ def _joined(rows: Rows, role: str) -> pd.Series:
 
 
 def _refuse_case_variants(rows: Rows) -> None:
-    if rows.request.case_sensitive or not (variants := case_variants(rows.found["subject"])):
+    if not (variants := case_variants(rows.found["subject"])):
         return
     lowered = [f"lower({rows.operand('subject', i)})" for i in range(len(rows.specs["subject"]))]
     raise InputError(
@@ -107,6 +110,19 @@ def _refuse_case_variants(rows: Rows) -> None:
         f"people, give {option('case_sensitive', True)}; if they are one person, give "
         f"{option('subject', lowered if lowered[1:] else lowered[0])}."
     )
+
+
+def _refuse_lost_zeros(rows: Rows) -> None:
+    """A spreadsheet saves the id 007 as 7."""
+    ids = pd.Series(rows.found["subject"].unique(), dtype=str)
+    stripped = ids[ids.str.isdecimal()].str.lstrip("0")
+    if (again := stripped.duplicated()).any():
+        twins = ids[stripped.index[stripped == stripped[again].iloc[0]]]
+        raise InputError(
+            f"The ids {some(twins)} differ only in leading zeros. If they are one person, give "
+            f"{option('subject', rows.operand('subject') + ' + 0')}; if they are different "
+            f"people, give {option('case_sensitive', True)}."
+        )
 
 
 def _refuse_same_names(rows: Rows) -> None:
@@ -128,17 +144,20 @@ def _refuse_same_names(rows: Rows) -> None:
 
 
 def _check_undeclared_numbers(rows: Rows) -> None:
-    """Look for restarts in a column named `trial`, and from file to file in any that counts."""
+    """Look for restarts in a column named for trials, and from file to file in any that counts."""
     found, table, files = rows.found, rows.table[rows.design_columns()], rows.files()
-    named = [name for name in table if name.casefold() == "trial"]
+    named = [name for name in table if "trial" in name.casefold()]
     if not named and files.nunique() == 1:
         return
     sequence = found.groupby(_sequence(rows)).ngroup()
     stretch = ((sequence.diff() != 0) | (files.diff() != 0)).cumsum()  # of rows that lie together
-    if _paths_say_who(rows):
+    if paths_say_who(rows):
         sequence = sequence.groupby([sequence, files]).ngroup()
     in_several_files = files.groupby(sequence).nunique().max() > 1
-    for name in counters(table if in_several_files else table[named], stretch):
+    counting = counters(table if in_several_files else table[named], stretch)
+    if any(not _repeats(sequence, table[name]).any() for name in counting if name in named):
+        return  # one of them numbers each id's trials from first to last
+    for name in counting:
         numbers = table[name]
         again = _repeats(sequence, numbers) & numbers.notna()
         if name not in named:
@@ -194,10 +213,10 @@ def _note_files(rows: Rows) -> None:
     if idle := sorted(set(range(len(names))) - set(files.unique())):
         shown = some(Path(names[i]).name for i in idle)
         rows.note(f"No trial was kept from {count(len(idle), 'file')}.")
-        rows.note("", f"The files with no trial kept are {shown}.", "file_name")
+        rows.note(f"The files with no trial kept were {shown}.", column="file_name")
     n_files = files.groupby(rows.found["subject"]).nunique()
-    paths_say_who = rows.has("subject") and _paths_say_who(rows)
-    if not (rows.has("session") or paths_say_who) and (n_split := int((n_files > 1).sum())):
+    is_declared = rows.has("session") or (rows.has("subject") and paths_say_who(rows))
+    if not is_declared and (n_split := int((n_files > 1).sum())):
         rows.note(
             f"For {count(n_split, 'subject')}, several files were read one after another.",
             f"If they are different people's, add what tells them apart to {option('subject')}.",

@@ -10,6 +10,7 @@ LIMITS = {
     "cells": 200_000_000,
 }
 MAX_ACCUMULATORS = 32
+STRAY_SHARE = 0.05  # of trials: more than this with one fault are no accident
 
 
 def check_size(where: str, **counts: int) -> None:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from rtstan.trials.cells import as_text
 from rtstan.trials.grid import NOT_A_TRIAL
-from rtstan.trials.identity import counters, identify
+from rtstan.trials.identity import counters, identify, paths_say_who
 from rtstan.trials.omissions import says_no_response
 from rtstan.trials.rows import Rows
 from rtstan.trials.wording import count, option
@@ -54,9 +54,12 @@ def sort_blank_rows(rows: Rows) -> None:
         rows.set_aside(blank, NOT_A_TRIAL)
         return
     identify(rows)
-    other_kind, is_trial, unscored = _judge(rows, timed, blank)
+    unscored = ~_filled(rows, "correct") & ~_filled(rows, "correct_response")
+    row = _Resemblance(rows, timed, unscored)
+    other_kind = _are_other_rows(rows, row, timed, blank & unscored)
+    is_trial = ~other_kind & (row.says_timeout | _are_trials(rows, row, unscored))
     rows.found["doubtful"] = blank & ~other_kind & ~is_trial
-    rows.found["inferred"] = blank & is_trial & unscored
+    rows.found["inferred"] = blank & is_trial & unscored & ("blank" not in rows.request.no_response)
     rows.set_aside(blank & other_kind, NOT_A_TRIAL)
 
 
@@ -72,7 +75,7 @@ def note_inferred_trials(rows: Rows) -> None:
 class _Resemblance:
     """How each row's other columns compare with those of the trials that have an RT."""
 
-    def __init__(self, rows: Rows, timed: pd.Series) -> None:
+    def __init__(self, rows: Rows, timed: pd.Series, unscored: pd.Series) -> None:
         design, subject = rows.table[rows.design_columns()], rows.found["subject"]
         trials, filled = design[timed], design.notna()
         always = [name for name in design if filled[name][timed].all()]
@@ -84,50 +87,58 @@ class _Resemblance:
         # A number that no trial has is a level like any other, and a no-go stimulus draws no RT.
         worded = [] if rows.request.nogo else labels.intersection(rows.text_columns())
         familiar = filled[labels].assign(**{x: design[x].isin(trials[x].unique()) for x in worded})
-        varying = labels[(trials[labels].groupby(subject[timed]).nunique() > 1).any()]
+        by_trial = [
+            name for name in always if trials[name].groupby(subject[timed]).nunique().max() > 1
+        ]
 
         self.is_empty = ~filled.any(axis=1)
         self.lacks_cells = ~filled[always].all(axis=1)
-        self.lacks_usual_cells = ~filled.loc[:, filled[timed].mean() > 0.8].all(axis=1)
         self.lacks_number = ~filled[counting].all(axis=1)
-        self.is_foreign = filled[never].any(axis=1) | (filled[labels] & ~familiar).any(axis=1)
-        self.shares_a_label = familiar[varying].any(axis=1)
+        self.has_trial_cells = filled[by_trial].any(axis=1)
+        self.shares_a_label = familiar[labels.intersection(by_trial)].any(axis=1)
+        # PsychoPy fills its `stopped` columns only on timeouts, so alone such cells say little.
+        has_other_cells = filled[never].any(axis=1) & (self.lacks_cells | unscored)
+        self.is_foreign = has_other_cells | (filled[labels] & ~familiar).any(axis=1)
         around = design[counting].where(timed).groupby(subject)
         between = (around.ffill() < design[counting]) & (design[counting] < around.bfill())
         self.fills_a_gap = between.any(axis=1)
+        words = design[design.columns.intersection(rows.text_columns())]
+        self.says_timeout = pd.DataFrame(
+            {name: says_no_response(words[name]) for name in words}, design.index
+        ).any(axis=1)
 
 
-def _judge(
-    rows: Rows, timed: pd.Series, blank: pd.Series
-) -> tuple[pd.Series, pd.Series, pd.Series]:
-    """Which rows are surely of another kind, which are surely trials, and which have no score."""
-    row, subject = _Resemblance(rows, timed), rows.found["subject"]
-    unscored = ~_filled(rows, "correct") & ~_filled(rows, "correct_response")
-    # Trials with no response would show a score or a right response, so these are unlikely ones.
-    expects_score = _logs_every_right_response(rows) or (~timed & ~(blank & unscored)).any()
-    alike = ~row.lacks_cells & ~row.is_foreign & ~(row.is_empty & expects_score)
-    says_so = pd.Series(False, index=blank.index)
-    for name in set(rows.design_columns()).intersection(rows.text_columns()):
-        says_so |= says_no_response(rows.table[name])
+def _are_other_rows(rows: Rows, row: _Resemblance, timed: pd.Series, bare: pd.Series) -> pd.Series:
+    """The rows that are surely no trials. `bare` ones have no outcome at all."""
+    subject = rows.found["subject"]
+    is_void = row.is_empty & row.lacks_cells & bare & _is_empty_line(rows) & paths_say_who(rows)
+    elsewhere = subject.isna() | is_void | (row.is_foreign & row.lacks_number)
+    # If trials with no response would show a score or a right response, bare rows are not those.
+    expects_score = _logs_every_right_response(rows) or (~timed & ~bare).any()
+    unlike = row.is_foreign & (expects_score or ~(row.shares_a_label | row.fills_a_gap))
 
-    # Every subject has the same number of trials, but only if these rows are counted.
-    with_them, without = (x.groupby(subject).sum() for x in (timed | ~row.is_foreign, timed))
-    completes = ~row.is_foreign & (with_them.nunique() == 1 < without.nunique())
-    suspect = says_so | completes | (row.fills_a_gap & ~(row.is_foreign & expects_score))
-    elsewhere = subject.isna() | (row.lacks_number & (unscored | row.is_foreign))
-    unlike = ~alike & ~suspect & unscored & (expects_score | ~row.shares_a_label)
+    plain = bare & ~row.is_foreign & (row.lacks_cells | (row.is_empty & expects_score))
+    n_plain, n_timed = plain.groupby(subject).sum(), timed.groupby(subject).sum()
+    evens_the_counts = (n_plain + n_timed).nunique() == 1 < n_timed.nunique()
+    place = timed.groupby(subject).cumsum()
+    at_an_end = (place == 0) | (place == timed.groupby(subject).transform("sum"))
+    is_planned = at_an_end | (len(n_plain) > 1 and n_plain.nunique() == 1)
+    spare = plain & ~row.fills_a_gap & (expects_score or (is_planned & ~row.has_trial_cells))
+    spare &= not evens_the_counts
 
+    if "blank" in rows.request.no_response and not _logs_every_right_response(rows):
+        return elsewhere
+    return elsewhere | (bare & (unlike | spare) & ~row.says_timeout)
+
+
+def _are_trials(rows: Rows, row: _Resemblance, unscored: pd.Series) -> pd.Series:
+    """The rows that are surely trials: nothing is foreign, and they are scored or complete."""
     if "blank" in rows.request.no_response:
-        other_kind = elsewhere | (unlike & _logs_every_right_response(rows))
-        other_kind |= row.is_empty & row.lacks_cells & (not rows.has("subject"))
-        return other_kind, ~other_kind, pd.Series(False, index=blank.index)
-    odd = row.lacks_usual_cells & row.is_foreign & ~row.shares_a_label
-    is_trial = (
-        says_so | (alike & ~(unscored & _logs_every_right_response(rows))) | (~unscored & ~odd)
-    )
-    if not rows.has("subject") and "file_name" in rows.raw.from_path:
-        is_trial &= ~(row.is_empty & unscored & _is_empty_line(rows))
-    return elsewhere | unlike, is_trial & ~elsewhere & ~unlike, unscored
+        return pd.Series(True, index=unscored.index)
+    is_complete = ~row.lacks_cells & (not _logs_every_right_response(rows))
+    if "file_name" in rows.raw.from_path and paths_say_who(rows):
+        is_complete &= ~(row.is_empty & _is_empty_line(rows))
+    return ~row.is_foreign & (~unscored | is_complete)
 
 
 def _filled(rows: Rows, role: str) -> pd.Series:

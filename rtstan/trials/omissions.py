@@ -19,7 +19,7 @@ _WORDS = {
     *("noresponse", "noresp", "noanswer", "nokey", "omission", "omitted", "omit"),
 }
 _MISSED = {"miss", "missed"}  # which in signal detection is an error, made in time
-_WRONG = {"incorrect", "incorr", "wrong", "error", "err", "false"}
+_ERROR_WORDS = {"incorrect", "incorr", "wrong", "error", "err", "false"}
 
 
 def bare_word(value: object) -> str:
@@ -53,6 +53,21 @@ def read_times(rows: Rows) -> None:
     found["unanswered"] = logged.isna() | (found["rt"] == np.inf) | worded | _coded(rows, logged)
     found["waited"] = _waited(rows)
     found["unanswered"] |= found["waited"]
+    found["rt"] = found["rt"].mask(found["unanswered"])
+
+
+def read_undeclared_timeouts(rows: Rows) -> None:
+    """Believe a column such as `feedback` or `timed_out` where it marks slow trials, none right."""
+    found = rows.found
+    slow = found["unanswered"] | (found["rt"] > found["rt"].median())
+    for name in rows.design_columns():
+        values = rows.table[name]
+        marked = says_no_response(values)
+        if bare_word(name) in _WORDS and values.nunique() <= 2:
+            marked |= values.isin([1, "True", "TRUE", "true", "yes"])
+        if marked.any() and slow[marked].all() and not (found["right"][marked] == 1).any():
+            found["worded"] |= marked
+            found["unanswered"] |= marked
     found["rt"] = found["rt"].mask(found["unanswered"])
 
 
@@ -97,7 +112,7 @@ def _worded(rows: Rows) -> pd.Series:
         for name in set(rows.outcome_sources(role)).intersection(rows.text_columns()):
             values = rows.table[name]
             also = {"rt": _MISSED | {"slow", "late"}, "response": _MISSED, "correct": set()}[role]
-            if role == "correct" and _WRONG.intersection(map(bare_word, values.unique())):
+            if role == "correct" and _ERROR_WORDS.intersection(map(bare_word, values.unique())):
                 also = _MISSED  # errors have a word of their own
             if role == "response" and "hit" in set(map(bare_word, values.unique())):
                 also = set()
@@ -109,11 +124,12 @@ def _coded(rows: Rows, logged: pd.Series) -> pd.Series:
     """Trials with a declared code in any outcome column. Each code must be there."""
     coded = pd.Series(False, index=rows.table.index)
     for code in rows.request.no_response:
-        matched = _in_rt(rows, logged, code)
+        in_rt = _in_rt(rows, logged, code)
+        matched = in_rt.copy()
         for role in ("response", "correct"):
             for name in rows.outcome_sources(role):
                 if name not in rows.read_from("rt"):
-                    matched |= _in_outcome(rows, role, rows.table[name], code, matched)
+                    matched |= _in_outcome(rows, role, rows.table[name], code, in_rt)
         coded |= matched
         if not matched.any() and code != "blank" and not _is_written(rows, code):
             columns = rows.read_from("rt", "response", "correct")
@@ -132,18 +148,19 @@ def _in_rt(rows: Rows, logged: pd.Series, code: str) -> pd.Series:
     return _is(logged, code) | (in_source & (~(rows.found["rt"] > 0) | (len(sources) == 1)))
 
 
-def _in_outcome(
-    rows: Rows, role: str, values: pd.Series, code: str, matched: pd.Series
-) -> pd.Series:
+def _in_outcome(rows: Rows, role: str, values: pd.Series, code: str, in_rt: pd.Series) -> pd.Series:
     """The cells that hold the code, unless there it is an ordinary response or score."""
-    coded, rt = _is(values, code), rows.found["rt"].mask(matched)
-    is_ordinary = (
-        _is(rows.found.get("correct_response", pd.Series()), code).any()
-        or (role == "correct" and code in {"0", "1"} and set(as_numbers(values.dropna())) <= {0, 1})
-        or (bool(re.fullmatch(r"\d", code)) and rt[coded].median() < rt[~coded].quantile(0.9))
+    coded, rt = _is(values, code), rows.found["rt"].mask(in_rt)
+    is_binary = role == "correct" and set(as_numbers(values.dropna())) <= {0, 1}
+    if is_binary or _is(rows.found.get("correct_response", pd.Series()), code).any():
+        return coded & False
+    # A digit may be a real key or score, unless the right responses show that it is none.
+    is_checked = (
+        rows.has("correct_response") if role == "response" else rows.specs[role][0] in rows.table
     )
-    is_ordinary &= not (rt[coded].nunique() == 1 and coded.sum() > 1 and role == "response")
-    return coded & (not is_ordinary)
+    may_be_real = in_rt.any() or (bool(re.fullmatch(r"-?\d", code)) and not is_checked)
+    has_usual_rts = rt[coded].nunique() > 1 and rt[coded].median() < rt[~coded].quantile(0.9)
+    return coded & (not (may_be_real and has_usual_rts))
 
 
 def _is_written(rows: Rows, code: str) -> bool:

@@ -9,7 +9,7 @@ from rtstan.errors import InputError
 from rtstan.trials import decimals
 from rtstan.trials.cells import as_numbers
 from rtstan.trials.labels import as_labels, label, relabel
-from rtstan.trials.omissions import bare_word, read_times
+from rtstan.trials.omissions import bare_word, read_times, read_undeclared_timeouts
 from rtstan.trials.rows import Rows
 from rtstan.trials.wording import option, some
 
@@ -33,6 +33,8 @@ def read_outcomes(rows: Rows) -> None:
     elif rows.has("response") and rows.has("correct_response"):
         known = found["response"].isin(found["correct_response"].dropna().unique())
         found["right"] = (found["response"] == found["correct_response"]).where(known).astype(float)
+    if found["right"].notna().any():
+        read_undeclared_timeouts(rows)
 
 
 def check_columns(rows: Rows) -> None:

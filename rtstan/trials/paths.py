@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,8 @@ def path_columns(paths: list[Path]) -> pd.DataFrame:
 
 
 def _without_suffix(path: Path) -> Path:
-    return Path(os.path.normpath(uncompressed(path.absolute()).with_suffix("")))
+    path = Path(os.path.normpath(uncompressed(path.absolute())))
+    return path if path.suffix[1:].isdigit() else path.with_suffix("")  # as in subject.12
 
 
 def _expand(place: Place, holds_trials: Callable[[Path], bool]) -> list[Path]:
@@ -79,6 +81,7 @@ def _in_folder(folder: Path, holds_trials: Callable[[Path], bool]) -> list[Path]
     at_top = _data_files(folder.iterdir())
     subfolders = [x for x in folder.iterdir() if x.is_dir() and _may_be_data(x.name)]
     if at_top and (not subfolders or any(map(holds_trials, at_top))):
+        _refuse_more_beneath(folder, at_top, _data_files(_beneath(subfolders)), holds_trials)
         return at_top
     subjects = [x for x in subfolders if x.name.startswith("sub-")]
     if events := [x for x in _beneath(subjects) if uncompressed(x).name.endswith(_BIDS_TRIALS)]:
@@ -107,6 +110,21 @@ def _data_files(paths: Iterable[Path]) -> list[Path]:
     files = _in_order(path for path in paths if path.is_file() and _may_be_data(path.name))
     tables = [path for path in files if uncompressed(path).suffix.lower() in SUFFIXES]
     return tables or [path for path in files if path.suffix.lower() in R_SUFFIXES]
+
+
+def _refuse_more_beneath(
+    folder: Path, at_top: list[Path], beneath: list[Path], holds_trials: Callable[[Path], bool]
+) -> None:
+    """A pilot's file, or a merged one, may lie above the files that were meant."""
+    found = []
+    with suppress(InputError):  # files that cannot be read were not meant
+        found = [path for path in beneath[: len(at_top) + 10] if holds_trials(path)]
+    if len(found) > len(at_top):
+        raise InputError(
+            f"{folder} has files of trials, and more in the folders beneath it. Choose with a "
+            f"glob: '{folder / '*'}{at_top[0].suffix}' or "
+            f"'{folder / '*' / '**' / '*'}{found[0].suffix}'."
+        )
 
 
 def _refuse_several_tasks(folder: Path, events: list[Path]) -> None:

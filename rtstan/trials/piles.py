@@ -141,10 +141,12 @@ def _piled(rows: Rows, index: pd.Index) -> InputError:
     span = " to ".join(dict.fromkeys(label(round(x, 6)) for x in (rt.min(), rt.max())))
     again = ", and timers may stop a little early" if rows.request.has_deadline else ""
     piled = rows.found.index.isin(index)
+    way_on = f"Give the time limit, as in {option('deadline', _plain(rt.min()))}, or its column"
+    if (rows.found["rt"] > 1.05 * rt.max()).mean() > 0.02:
+        way_on = f"Many RTs are slower, so give a column of limits as {option('deadline')}"
     return InputError(
         f"{count(len(rt), 'RT')} are piled up at {span} ({rows.where(piled)}), as timeouts are"
-        f"{again}. Give the time limit, as in {option('deadline', _plain(rt.min()))}: RTs at or "
-        f"past it are then omissions. If it varies, give its column.{_if_withheld(rows, piled)}"
+        f"{again}. {way_on}: RTs at or past it are then omissions.{_if_withheld(rows, piled)}"
     )
 
 

@@ -9,13 +9,13 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from rtstan import expressions
 from rtstan.errors import InputError
+from rtstan.trials.limits import STRAY_SHARE
 from rtstan.trials.rows import Rows
 from rtstan.trials.stand_ins import refuse_stand_in
 from rtstan.trials.unusable import are_slowest, may_be_code
 from rtstan.trials.wording import option
 
 NOT_KEPT = "left out by keep"
-_STRAY_SHARE = 0.05
 
 
 def select(rows: Rows) -> None:
@@ -90,7 +90,7 @@ def _only_strays(rows: Rows, rejected: pd.Series) -> bool:
         strays.isin(right).any()
         or (found["unanswered"] & ~found["doubtful"])[rejected].any()
         or are_slowest(rows, rejected)
-        or strays.count() > _STRAY_SHARE * len(rows)
+        or strays.count() > STRAY_SHARE * len(rows)
     )
 
 

@@ -25,11 +25,17 @@ def refuse_stand_in(rows: Rows, columns: set[str], kept: pd.Series) -> None:
     rejected &= _shaped_like_trials(rows, rejected, kept)
     wrong = rejected & (found["right"] == 0) & ~found["unanswered"]
     wrong &= (found["right"][kept & ~found["unanswered"]] == 1).all() and wrong.sum() >= 5
-    if not rejected.any() or (not wrong.equals(rejected) and _is_planned(subject, rejected, kept)):
+    if not wrong.equals(rejected):
+        rejected &= ~_are_planned(subject, rejected, kept)
+        wrong &= rejected
+    if not rejected.any():
         return
     missed = rejected & _are_timeouts(rows, columns) & (not found["unanswered"][kept].any())
     extreme = _are_extreme(rows, rejected, kept, wrong)
-    if (extreme | wrong | missed).sum() >= 0.8 * rejected.sum():
+    if missed.any():  # stop-signal trials have no response or a fast one, and may be left out
+        extreme &= found["rt"] > found["rt"][kept].median()
+    is_stop_signal = missed.any() and (rejected & ~(extreme | wrong | missed)).any()
+    if not is_stop_signal and (extreme | wrong | missed).sum() >= 0.8 * rejected.sum():
         signs = {"the fastest or slowest trials": extreme, "errors": wrong, "timeouts": missed}
         raise _trimming(rows, " and ".join(x for x in signs if signs[x].any()), rejected)
 
@@ -74,14 +80,14 @@ def _shaped_like_trials(rows: Rows, rejected: pd.Series, kept: pd.Series) -> pd.
     return shaped | found["unanswered"]
 
 
-def _is_planned(subject: pd.Series, rejected: pd.Series, kept: pd.Series) -> bool:
-    """Whether the rejected rows come before or after all kept ones, or alike for every subject."""
+def _are_planned(subject: pd.Series, rejected: pd.Series, kept: pd.Series) -> pd.Series:
+    """The rejected rows that come before or after all kept ones, or alike for every subject."""
     place = kept.groupby(subject).cumsum()
     at_an_end = (place == 0) | (place == kept.groupby(subject).transform("sum"))
     n_subjects = subject[kept].nunique()
     shared = subject[rejected].groupby(place).nunique() / n_subjects
     needed = 0.51 if len(shared) < 0.25 * place.max() else 1
-    return bool(at_an_end[rejected].all() or (n_subjects > 1 and (shared >= needed).all()))
+    return at_an_end | (n_subjects > 1 and bool((shared >= needed).all()))
 
 
 def _are_extreme(rows: Rows, rejected: pd.Series, kept: pd.Series, wrong: pd.Series) -> pd.Series:
@@ -89,15 +95,16 @@ def _are_extreme(rows: Rows, rejected: pd.Series, kept: pd.Series, wrong: pd.Ser
     rt, subject = rows.found["rt"], rows.found["subject"]
     timed, staying = rejected & (rt > 0) & ~wrong, rt.where(kept & (rt > 0)).groupby(subject)
     beyond = timed & ((rt < staying.transform("min")) | (rt > staying.transform("max")))
-    if not 3 <= timed.sum() <= staying.count().sum() / 3:  # a large part is another condition
-        return timed & False
-    if beyond.sum() == timed.sum():
+    is_small = timed.sum() <= staying.count().sum() / 3
+    # A large part may be another task, unless a sharp line divides it from the rest.
+    is_sharp = (beyond & (rt / staying.transform("max")).between(1, 1.05)).any()
+    if timed.sum() >= 3 and beyond.sum() == timed.sum() and (is_small or is_sharp):
         return beyond
     # Trimming within conditions leaves some overlap, and differs in amount between subjects.
     n_rejected = rejected[kept | rejected].groupby(subject).sum()
     is_balanced = len(n_rejected) > 1 and n_rejected.nunique() == 1
     in_tails = (rt < staying.transform("quantile", 0.1)) | (rt > staying.transform("quantile", 0.9))
-    return timed & in_tails & (timed.sum() >= 8 and not is_balanced)
+    return timed & in_tails & (timed.sum() >= 8 and is_small and not is_balanced)
 
 
 def _are_timeouts(rows: Rows, columns: set[str]) -> pd.Series:

@@ -9,12 +9,14 @@ import pandas as pd
 from rtstan.errors import InputError
 from rtstan.trials import advice
 from rtstan.trials.labels import as_labels, natural_order
+from rtstan.trials.limits import STRAY_SHARE
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import Unit
 from rtstan.trials.units import to_seconds
 from rtstan.trials.wording import count, option, some
 
-_STRAY_SHARE = 0.05
+_SUMMARIES = ["total", "sum", "mean", "average", "median", "sd", "stdev"]
+_USUAL_CODES = ["0", "-1", "-9", "-99", "-999", "-9999", "99", "999"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def remove_unusable(rows: Rows, accumulators: tuple[str, ...], unit: Unit) -> No
         if new.any():
             reasons[new] = fault.reason
             unusable |= new
-            odd |= new & fault.may_be_other_rows
+            odd |= new & fault.may_be_other_rows & ~rows.found["worded"]
             droppable &= fault.droppable
             values = [] if fault.values is None else as_labels(fault.values[new]).dropna().unique()
             quoted = f" ({some(values)})" if len(values) else ""
@@ -80,21 +82,29 @@ def may_be_code(rows: Rows) -> pd.Series:
     """Trials whose RT is a word, or a value such as 0 or -1, with no sign of a response."""
     found = rows.found
     rt = found["rt"]
-    is_word = ~found["unanswered"] & rt.isna()
-    if is_word.any():  # several key presses in one cell are a response
-        is_word &= ~rows.column("rt").astype(str).str.startswith("[")
-    odd = is_word | ((rt <= 0) & (rt % 1 == 0))
+    odd = (rt <= 0) | (~found["unanswered"] & rt.isna() & rows.files().duplicated())
     if not odd.any():
         return odd
-    responded = found["right"] == 1
+    codes = as_labels(_logged_codes(rows, odd))
+    is_word = rt[odd].isna() & ~codes.str.startswith("[")  # several presses are a response
+    # Anticipations that were timed each have a value of their own.
+    is_code = is_word | codes.isin(_USUAL_CODES) | ((rt[odd] <= 0) & (codes.nunique() <= 2))
+    responded = found["right"][odd] == 1
     if rows.has("response"):
-        responded |= found["response"].isin(found["response"][rt > 0].dropna().unique())
-    # Anticipations that were timed in whole ms each have a value of their own.
-    values = rt[odd].fillna(1)
-    is_round = values.isin([1, 0, -1, -9, -99, -999, -9999]) | (values.nunique() <= 2)
-    return (is_round & ~responded[odd].groupby(values).transform("any")).reindex(
-        odd.index, fill_value=False
-    )
+        keys = found["response"][odd]
+        responded |= keys.isin(found["response"][rt > 0].dropna().unique())
+        responded &= ~(keys == codes).groupby(codes).transform("all")  # an array left at zero
+    is_code &= ~responded.groupby(codes).transform("any")
+    return is_code.reindex(odd.index, fill_value=False)
+
+
+def _logged_codes(rows: Rows, trials: pd.Series) -> pd.Series:
+    """These trials' RTs as logged: for `press - onset`, the column that varies least among them."""
+    return min((rows.table[name][trials] for name in rows.read_from("rt")), key=_variety)
+
+
+def _variety(values: pd.Series) -> tuple[int, bool]:
+    return values.nunique(), not as_labels(values).isin(_USUAL_CODES).all()
 
 
 def _in_design(rows: Rows) -> Iterator[Fault]:
@@ -103,8 +113,8 @@ def _in_design(rows: Rows) -> Iterator[Fault]:
         lacking = [i for i, columns in enumerate(rows.raw.columns) if name not in columns]
         way_on = "Rename the column there, or leave the file out."
         yield Fault(f"the file has no column {name!r}", files.isin(lacking), way_on)
-    yield Fault("no subject", found["subject"].isna())
-    yield Fault("a total or mean below the trials", _summary_rows(rows), "", found["subject"])
+    yield Fault("no subject", found["subject"].isna(), "An id such as NA is read as missing.")
+    yield Fault("a total or mean below the trials", _summary_rows(rows))
     with_deadline = "" if rows.request.has_deadline else f" and {option('deadline')}"
     yield Fault(
         "no RT, in a row that may or may not be a trial",
@@ -129,7 +139,7 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     rt = pd.Series(to_seconds(found["rt"], unit), index=found.index)
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit)
 
-    if not request.nogo and (withheld := _seem_withheld(rows)).mean() > _STRAY_SHARE:
+    if not request.nogo and (withheld := _seem_withheld(rows)).mean() > STRAY_SHARE:
         way_on = (
             f"If withholding was the right response, declare a go/no-go task with {option('nogo')} "
             f"and {option('deadline')}. If they were too slow, give "
@@ -148,7 +158,7 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     if way_on := advice.for_signed_rts(rows):
         yield Fault("a negative RT", rt < 0, way_on, logged, droppable=False)
     if (coded := may_be_code(rows)).any():
-        way_on = f"{advice.for_codes(rows, logged[coded])} Dropping timeouts biases the fit."
+        way_on = f"{advice.for_codes(rows, _logged_codes(rows, coded))} Dropping timeouts biases the fit."
         yield Fault("no real RT and no sign of a response", coded, way_on, logged, upper < np.inf)
     unread = ~unanswered & ~np.isfinite(rt)
     several = logged[unread].astype(str).str.match(r"\[.*,").reindex(rt.index, fill_value=False)
@@ -180,13 +190,16 @@ def _in_choice(rows: Rows, accumulators: tuple[str, ...]) -> Iterator[Fault]:
     if nogo:
         way_on = f"If that RT is only a filler, give it as {option('no_response')}."
         timed = answered & (response == nogo)
-        yield Fault("an RT for a no-go response", timed, way_on, None, timed.mean() <= _STRAY_SHARE)
+        yield Fault("an RT for a no-go response", timed, way_on, None, timed.mean() <= STRAY_SHARE)
     stray = answered & response.notna() & ~response.isin(accumulators)
     reason = "a response that is no accumulator's"
     way_on = f"The accumulators are {some(accumulators, 8)}."
     if stray.mean() > 0.25:
         way_on += f" These are too many to be stray keys. {advice.for_unmatched_keys(rows)}"
         yield Fault(reason, stray, way_on, response, droppable=False)
+    if (coded := stray & response.isin(_USUAL_CODES)).any():
+        as_code = f"{advice.for_codes(rows, response[coded])} If not, use {option('keep')}."
+        yield Fault(reason, coded, as_code, response, droppable=False)
     yield _unless_slowest(rows, reason, stray, response, way_on)
 
 
@@ -204,12 +217,16 @@ def _unless_slowest(
 
 
 def _summary_rows(rows: Rows) -> pd.Series:
-    """A file's last rows, if each has an id of its own, such as `Total`, or the sum of the RTs."""
+    """A file's last rows, if each has its own id, a label such as `Mean`, or the RTs' sum."""
     found, files = rows.found, rows.files()
     n_rows = found["subject"].value_counts()
     is_alone = found["subject"].isin(n_rows.index[n_rows == 1]) & (n_rows.max() >= 10)
     rt = found["rt"].fillna(found["late_rt"])
     is_sum = np.isclose(2 * rt, rt.groupby(files).transform("sum"), rtol=1e-4) & (len(rt) >= 10)
+    for name in rows.text_columns():
+        n_cells = rows.table[name].value_counts()
+        rare = n_cells.index[n_cells <= len(rows.raw.sheets)].astype(str)
+        is_alone |= rows.table[name].isin(rare[rare.str.casefold().isin(_SUMMARIES)])
     return (is_alone | is_sum)[::-1].groupby(files).cummin().sort_index().astype(bool)
 
 

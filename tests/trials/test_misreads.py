@@ -49,7 +49,7 @@ def read_text(text, tmp_path, encoding="utf-8", **changes):
 )
 def test_honest_data_read_whole(subjects, trials, seed, step, cut, order):
     table = simulated(subjects, trials, seed, step).query("rt < @cut").sort_values(order)
-    assert len(read(table)) == len(table)
+    assert len(read(table.assign(log_rt=np.log(table["rt"])))) == len(table)
 
 
 # Who is a subject
@@ -104,6 +104,22 @@ def test_ids_that_restart_in_each_group_stop():
     with pytest.raises(InputError, match="'1' has Trial 0 again"):
         read(table)
     assert read(table, subject=["group", "who"]).n_subjects == 4
+
+
+def test_ids_that_lost_their_zeros_stop():
+    table = simulated().assign(who=np.repeat(["007", "012", "7", "12"], 80))
+    with pytest.raises(InputError, match="leading zeros"):
+        read(table)
+    assert read(table, subject="who + 0").subjects == ("7", "12")
+
+
+def test_a_file_at_the_top_does_not_hide_the_folders(tmp_path):
+    for name, part in simulated().groupby("who"):
+        folder = tmp_path / ("" if name == "s0" else name)
+        folder.mkdir(exist_ok=True)
+        part.to_csv(folder / f"{name}.csv", index=False)
+    with pytest.raises(InputError, match="more in the folders beneath"):
+        read(tmp_path)
 
 
 def test_numbers_may_restart_in_named_blocks():
@@ -181,6 +197,14 @@ TIMEOUTS = {
     "an unknown word": ({"rt": "zu langsam", "ok": 0}, {}, {"no_response": "zu langsam"}),
     "zeros": ({"rt": 0, "ok": 0}, {}, {"no_response": 0}),
     "a status code": ({"rt": 799, "ok": 3}, {"correct": "ok == 1"}, {"no_response": 3}),
+    "feedback at an early timer": ({"rt": 799, "ok": 0, "feedback": "Too slow"}, {}, {}),
+    "a flag at an early timer": ({"rt": 799, "ok": 0, "Timed Out": 1}, {}, {}),
+    "PsychoPy's stopped column": ({"rt": np.nan, "key": np.nan, "key.stopped": 9.5}, KEYS, {}),
+    "a key code beside a stale RT": (
+        {"rt": lambda r, n: r.uniform(400, 700, n), "key": "0"},
+        KEYS,
+        {"no_response": 0},
+    ),
     "a word in another column": ({"rt": np.nan, "ok": np.nan, "feedback": "timeout"}, {}, {}),
 }
 
@@ -196,6 +220,44 @@ def test_timeouts_stop_without_a_deadline_and_are_omissions_with_one(form):
     if more:
         with pytest.raises(InputError, match=r"--no-response|piled up"):
             read(table, deadline=800, drop_unusable=True, **columns)
+
+
+def test_a_code_for_the_rt_does_not_claim_errors_that_share_it():
+    table, slow = with_timeouts(rt=-1, ok=0)
+    table["ok"] = table["ok"].map({1: 1, 0: -1})
+    trials = read(table, correct="ok == 1", deadline=800, no_response=-1)
+    assert trials.omitted.tolist() == slow.tolist()
+
+
+def test_a_code_inside_a_difference_of_times_is_named():
+    table, slow = with_timeouts(ok=0)
+    table["onset"] = table.index * 3000
+    table["press"] = (table["onset"] + table.pop("rt")).mask(slow, 0)
+    arguments = {"rt": "press - onset", "deadline": 800, "drop_unusable": True}
+    with pytest.raises(InputError, match="--no-response 0"):
+        read(table, **arguments)
+    assert read(table, no_response=0, **arguments).omitted.tolist() == slow.tolist()
+
+
+def test_timeouts_with_no_label_to_go_by_are_not_set_aside():
+    table, slow = with_timeouts(rt=np.nan, ok=np.nan, key=np.nan)
+    table = table[["rt", "ok", "key"]].assign(contrast=np.sqrt(table.index))
+    with pytest.raises(InputError, match="may or may not be a trial"):
+        read(table, subject=None, deadline=800)
+    assert read(table, subject=None, deadline=800, no_response="blank").omitted.sum() == slow.sum()
+
+
+def test_fixations_that_carry_the_right_response_are_not_omissions():
+    table = with_timeouts()[0].assign(task="response")
+    logged = pd.concat([table.assign(task="fixation", rt=np.nan, key=np.nan), table])
+    with pytest.raises(InputError, match="task == 'response'"):
+        read(logged.sort_index(kind="stable"), deadline=5000, **KEYS)
+
+
+def test_the_go_trials_of_a_stop_signal_task_may_be_kept():
+    table = with_timeouts()[0].assign(signal=np.random.default_rng(2).random(320) < 0.25)
+    table.loc[table["signal"] & (table["rt"] > 420), ["rt", "key"]] = np.nan
+    assert len(read(table, keep="not signal", **KEYS)) == (~table["signal"]).sum()
 
 
 @pytest.mark.parametrize("by", ["who", "load"])
@@ -229,6 +291,8 @@ def z_scores(table, by):
         lambda t: z_scores(t, ["who", "load"]).abs() > 2,
         lambda t: t.groupby("who")["rt"].rank(ascending=False) <= 4,
         lambda t: (t["rt"] > 900) | (t["ok"] == 0),
+        lambda t: (t["rt"] > 900) | (t.index % 80 < 10),
+        lambda t: t["rt"] > t["rt"].median(),
     ],
 )
 def test_a_flag_that_stands_for_trimming_stops(flag):
@@ -309,6 +373,13 @@ def test_the_decimal_mark_can_be_declared(tmp_path):
     with pytest.raises(InputError, match=r"If it means 1234, give decimal=','"):
         read_text(text, tmp_path)
     assert read_text(text, tmp_path, decimal=",").rt.tolist() == [0.534, 0.987, 1.234]
+
+
+def test_a_list_in_another_column_multiplies_nothing(tmp_path):
+    text = simulated().assign(rt=lambda t: t["rt"].astype(int), soa=16.667, pair="1,2").to_csv()
+    with pytest.raises(InputError, match=r"'16\.667' .* is ambiguous"):
+        read_text(text, tmp_path)
+    assert set(read_text(text, tmp_path, decimal=".").table["soa"]) == {16.667}
 
 
 def test_a_spreadsheets_own_numbers_are_not_respelled(tmp_path):
