@@ -229,6 +229,7 @@ OTHERS = {
         ),
         choices,
     ),
+    "Decomposition": (rtstan.Decomposition(decision_mean="emphasis"), choices),
 }
 MODELS = {model.__name__: (model(), choices) for model in FAMILIES} | OTHERS
 
