@@ -91,8 +91,8 @@ def mixture_priors(fit: Fit) -> p9.ggplot:
         + p9.scale_y_continuous(breaks=[])
         + p9.labs(x="", y="Prior density")
     )
-    if fit.stages and (used := fit.tables["elbows"]["used"]).any():
-        hats = fit.tables["elbows"].loc[used, ["a_hat", "b_hat"]].set_axis(["a", "b"], axis=1)
+    if results.learned_from_subjects(fit):
+        hats = fit.tables["elbows"].query("used")[["a_hat", "b_hat"]].set_axis(["a", "b"], axis=1)
         points = _with_symbols(hats.melt(var_name="parameter").assign(density=0.0))
         plot += p9.geom_point(data=points, shape="D", color=ORANGE, alpha=0.6, size=1.8, stroke=0)
     return styled(fit, plot, height=2.2)
@@ -117,7 +117,8 @@ def figures(fit: Fit) -> list[Figure]:
                 "Where the first stage misses the slow tail",
                 "Figure 4 of Kunkel et al. (2019). The dashed line is equality, the solid one the "
                 f"three-segment regression, and stars are the knots used for the weights. A "
-                f"subject with no stars has no elbow, and was left out of the priors.{note}",
+                "subject with no stars was left out of the priors: they have no elbow, or the "
+                f"deadline or truncation cuts off the lapses.{note}",
                 elbows(fit),
             ),
             Figure(
@@ -133,7 +134,8 @@ def figures(fit: Fit) -> list[Figure]:
             "mixture_priors",
             "Priors of the mixture",
             "Figure 5. Slow lapses are log-normal(a, b) in ms, and each η is a share of trials."
-            + " Diamonds are the subjects' weighted estimates." * bool(fit.stages),
+            + " Diamonds are the subjects' weighted estimates."
+            * results.learned_from_subjects(fit),
             mixture_priors(fit),
         ),
         Figure(

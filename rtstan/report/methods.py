@@ -14,6 +14,7 @@ from rtstan.models.decomposition.fits import DecompositionFit
 from rtstan.models.family.model import FAMILY_MODELS
 from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.structure import HierarchicalStructure
+from rtstan.models.two_stage.results import learned_from_subjects
 from rtstan.trials import Trials
 from rtstan.trials.overview import inferred_facts
 from rtstan.trials.wording import count
@@ -157,8 +158,10 @@ def _contaminants(fit: Fit) -> str:
     if kind == "fast":
         return f"Fast guesses were a log-normal mixture component, {shares}."
     text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
-    if fit.stages:
+    if learned_from_subjects(fit):
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
+    elif fit.stages:
+        text += "; the lapses had the diffuse Prior 2 of Kunkel et al. (2019)"
     return f"{text}."
 
 

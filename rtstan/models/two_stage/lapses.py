@@ -18,6 +18,7 @@ from rtstan.trials import Trials
 DIFFUSE = (Normal(math.log(6.34), 0.15), Normal(math.log(0.45), 0.6))
 PLAIN_KNOTS = (0.8, 0.95)  # the quantiles that stand in for a subject with no elbow
 NO_SPREAD = 1e-6
+WHOLE_TAIL = 3  # lapses were seen whole if RTs could be this many b above a, in logs
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,15 @@ def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
     used = (by_subject["a_hat"] > 0) & (by_subject["b_hat"] > NO_SPREAD)
     if (used & by_subject["elbow"]).any():  # the others have no RTs that the race cannot explain
         used &= by_subject["elbow"]
+    is_cut_off = used.any() and _is_cut_off(trials, by_subject[used])
+    used &= not is_cut_off
     by_subject["used"], usable = used, by_subject[used]
     priors = pd.DataFrame(
         {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
         for name, diffuse in zip("ab", DIFFUSE, strict=True)
     )
+    if is_cut_off:
+        priors["source"] = "the deadline or truncation cuts off the lapses: the paper's Prior 2"
     log_a, log_b = (Normal(*row) for row in priors[["mean_of_log", "sd_of_log"]].to_numpy())
     tables = {
         "quantiles": pd.concat(quantiles, ignore_index=True),
@@ -81,6 +86,17 @@ def lognormal_estimates(values: Floats, weight: Floats) -> tuple[float, float]:
     logs = np.log(values)
     mean = np.average(logs, weights=weight)
     return float(mean), float(np.sqrt(np.average((logs - mean) ** 2, weights=weight)))
+
+
+def _is_cut_off(trials: Trials, estimates: pd.DataFrame) -> bool:
+    """Whether a deadline or an upper bound lies among the typical subject's lapses.
+
+    The weighted RTs are then a thin slice below it, and b is far too small. A prior from that would
+    let the lapses take over part of the race's own tail, and bias its parameters.
+    """
+    limit = np.minimum(trials.bounds[1], np.inf if trials.deadline is None else trials.deadline)
+    log_limit = np.log([1000 * np.median(limit[trials.subject == j]) for j in estimates.index])
+    return bool(np.median((log_limit - estimates["a_hat"]) / estimates["b_hat"]) < WHOLE_TAIL)
 
 
 def _find_elbow(observed: Floats, predicted: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -33,6 +33,11 @@ def first_stage(fit: Fit) -> Fit:
     return fit.stages[FIRST]
 
 
+def learned_from_subjects(fit: Fit) -> bool:
+    """Whether any subject's estimates of a and b went into their priors."""
+    return bool(fit.stages) and bool(fit.tables["elbows"]["used"].any())
+
+
 def mixture_parameters(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
     """Each subject's shares of each kind of contaminant, and the lapses' a and b (log ms)."""
     check_lapses(fit)

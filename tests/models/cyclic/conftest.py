@@ -37,8 +37,8 @@ def fit(model, trials):
 def log_errors():
     """Of the correct process's estimates, and whether each interval holds the truth."""
 
-    def compare(fit, table, parameter):
-        rows = fit.estimates().query(
+    def compare(fit, table, parameter, level=0.9):
+        rows = fit.estimates(level=level).query(
             "parameter == @parameter and match == True and subject.notna()"
         )
         both = rows.astype({"subject": int, "trial": int}).merge(table, on=["subject", "trial"])

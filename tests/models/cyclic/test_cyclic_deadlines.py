@@ -179,10 +179,12 @@ def deadline_fit(model, read, timed_out):
 
 @pytest.mark.parametrize("parameter", ["nu", "alpha"])
 def test_a_fit_under_a_deadline_recovers_the_truth(deadline_fit, table, log_errors, parameter):
+    """A subject's errors all move together, so there are in effect four: hence the wide level."""
     assert deadline_fit.converged and deadline_fit.trials.omitted.mean() > 0.04
-    error, inside = log_errors(deadline_fit, table, parameter)
-    assert inside.mean() > 0.7
-    assert error.abs().mean() < 0.25
+    error, inside = log_errors(deadline_fit, table, parameter, level=0.99)
+    assert inside.mean() > 0.9
+    first_error, _ = log_errors(deadline_fit.stages["first"], table, parameter)
+    assert error.abs().mean() < first_error.abs().mean() / 2
 
 
 def test_a_fit_under_a_deadline_predicts_its_omissions(deadline_fit):
@@ -220,6 +222,7 @@ def test_command_with_omissions_and_a_lower_bound(timed_out, tmp_path):
         assert pd.read_csv(out / f"{name}.csv").select_dtypes("number").notna().any().all()
     report = (out / "report.html").read_text()
     assert "right-censored" in report and "no decision started" in report
+    assert "the lapses had the diffuse Prior 2" in report
 
 
 def test_a_subject_who_never_responds_is_kept(read, timed_out):
@@ -230,7 +233,7 @@ def test_a_subject_who_never_responds_is_kept(read, timed_out):
     )
     model = rtstan.CyclicRace("intensity", periods=[8], knots=0)
     fit = model.fit(trials, seed=1, chains=2, draws=20, warmup=60)
-    assert fit.tables["elbows"]["used"].tolist()[1] is False
+    assert fit.tables["elbows"]["n"][1] == 0
     assert np.isnan(fit.replicates().simulated.rt[:, absent]).mean() > 0.5
 
     nobody = trials.with_outcomes(np.full(len(trials), np.nan), np.full(len(trials), -1))

@@ -1,3 +1,4 @@
+import dataclasses
 from itertools import combinations
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_weighted_estimates_maximise_the_likelihood():
     assert lognormal_estimates(rt, weight) == pytest.approx(best.x, abs=1e-4)
 
 
-def learned(*subjects, missing=0.0):
+def learned(*subjects, missing=0.0, **rules):
     """The priors for these subjects' RTs, where the first stage predicts log-normal(6, 0.25) ms."""
     rng = np.random.default_rng(2)
     rows = pd.DataFrame(
@@ -72,6 +73,7 @@ def learned(*subjects, missing=0.0):
         rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", rt="rt"
     )
     trials = trials.with_outcomes(rows["rt"] / 1000, np.where(rows["rt"].isna(), -1, 0))
+    trials = dataclasses.replace(trials, **rules)
     predicted = rng.lognormal(6, 0.25, (300, len(rows))) / 1000
     return learn_lapse_priors(
         trials, np.where(rng.random(predicted.shape) < missing, np.nan, predicted)
@@ -124,3 +126,19 @@ def test_with_no_estimates_prior_2_stands_in():
     result = learned([400] * 20, [np.nan] * 20)
     assert (result.log_a, result.log_b) == DIFFUSE
     assert not result.tables["elbows"]["used"].any()
+
+
+@pytest.mark.parametrize("rule", ["deadline", "truncated"])
+def test_lapses_that_are_cut_off_give_no_prior(rule):
+    subjects = with_tail(4), with_tail(8)
+
+    def under(limit):
+        seen = [rt[rt < 1000 * limit] for rt in subjects]
+        value = np.full(sum(map(len, seen)), limit) if rule == "deadline" else (0, limit)
+        return learned(*seen, **{rule: value})
+
+    near, far, whole = under(0.9), under(10.0), learned(*subjects)
+    assert (near.tables["elbows"]["b_hat"] < whole.tables["elbows"]["b_hat"]).all()
+    assert (near.log_a, near.log_b) == DIFFUSE and not near.tables["elbows"]["used"].any()
+    assert near.tables["lapse_priors"]["source"].str.contains("cuts off").all()
+    assert (far.log_a, far.log_b) == (whole.log_a, whole.log_b) != DIFFUSE
