@@ -2,9 +2,10 @@
 
 from os import PathLike
 
-from rtstan import format1, migration, storage
+from rtstan import migration, storage
 from rtstan.errors import InputError
 from rtstan.fit import DATASETS, Fit
+from rtstan.migration.integrity import is_consistent
 from rtstan.models.base import Model
 from rtstan.models.cyclic.model import CyclicRace
 from rtstan.models.decomposition.model import Decomposition
@@ -22,9 +23,9 @@ def load(path: str | PathLike[str]) -> Fit:
     contents = storage.read(path)
     try:
         if contents.format == 1:
-            if not format1.is_consistent(contents):
+            if not is_consistent(contents):
                 raise storage.damaged(path)
-            contents = migration.from_format_1(format1.with_declared_columns(contents))
+            contents = migration.from_format_1(contents)
         fit = _fit(contents)
         labels = fit.structure.labels()
     except (KeyError, TypeError) as error:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import xarray as xr
 
 from rtstan.migration import cyclic, decomposition, race
+from rtstan.migration.columns import with_declared_columns
 from rtstan.storage import Contents
 
 # For each model, what gives its contents the `settings`, arguments and draws of format 2.
@@ -22,7 +23,7 @@ UPGRADES: dict[str, Callable[[Contents], Contents]] = {
 
 def from_format_1(contents: Contents) -> Contents:
     """Format 1 kept neither the unconstrained draws nor the whitening, so those are empty."""
-    upgraded = UPGRADES[contents.attributes["model"]](contents)
+    upgraded = UPGRADES[contents.attributes["model"]](with_declared_columns(contents))
     return dataclasses.replace(
         upgraded,
         datasets=upgraded.datasets | {"unconstrained": xr.Dataset(), "whitening": xr.Dataset()},

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import rtstan
-from rtstan import InputError, format1, storage
+from rtstan import InputError, storage
 from rtstan.cli import main
+from rtstan.migration import columns as format_1
 from rtstan.models.base import Model
 from rtstan.report import contents, write_report
 
@@ -140,7 +141,7 @@ def test_every_argument_of_the_reader_declares_its_columns(table):
     )
     expected = [name for name in table if name not in {"email", "ip", "emphasis", "subject"}]
     assert list(trials.with_columns(["subject"]).table) == expected
-    assert format1._declared(trials.arguments, trials.table) == expected
+    assert format_1._declared(trials.arguments, trials.table) == expected
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def test_a_format_1_fits_notes_leave_with_their_columns():
         "'difficulty' was read as labels, not numbers: it holds 'Jane Doe'.",
         "No trial was kept from '/home/Jane Doe/a.csv'.",
     ]
-    attributes = format1.with_declared_columns(saved).attributes["trials"]
+    attributes = format_1.with_declared_columns(saved).attributes["trials"]
     trials = rtstan.Trials.from_tables(saved.tables["trials"], attributes)
     assert list(trials.notes) == kept
     assert set(trials.column_notes) == {"emphasis", "difficulty", "file_name"}

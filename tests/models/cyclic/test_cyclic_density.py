@@ -12,7 +12,6 @@ from scipy.interpolate import BSpline
 
 import rtstan
 from rtstan.engine.compiler import executable, memory_patterns
-from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import encode, open_program
 from rtstan.models.cyclic.posterior import whitened_target
 from rtstan.models.cyclic.structure import PROGRAM

@@ -154,7 +154,9 @@ def test_likelihood_allows_for_the_trials_that_could_be_missing(exact_density, f
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("case", ["an upper bound past the deadline", "a lower bound and an omission"])
+@pytest.mark.parametrize(
+    "case", ["an upper bound past the deadline", "a lower bound and an omission"]
+)
 def test_simulator_follows_the_likelihood(family, case):
     structure = bound(family, [np.nan if "omission" in case else 500] * 2, **MISSING[case])
     share = [0.1, 0.05][: len(structure.contaminants.shares)]
