@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 import rtstan
+from rtstan.cli import main
 
 COLUMNS = {"subject": "subject", "rt": "rt", "response": "response", "correct_response": "side"}
 
@@ -35,14 +38,36 @@ def fit(model, trials):
 
 @pytest.fixture(scope="session")
 def log_errors():
-    """Of the correct process's estimates, and whether each interval holds the truth."""
+    """The correct process's estimates, with their `error` and `sd` in logs, beside the truth."""
 
-    def compare(fit, table, parameter, level=0.9):
-        rows = fit.estimates(level=level).query(
+    def compare(fit, table, parameter):
+        rows = fit.estimates().query(
             "parameter == @parameter and match == True and subject.notna()"
         )
         both = rows.astype({"subject": int, "trial": int}).merge(table, on=["subject", "trial"])
         truth = both[f"true_{parameter}_correct"]
-        return np.log(both["mean"] / truth), truth.between(both["lower"], both["upper"])
+        return both.assign(
+            error=np.log(both["mean"] / truth),
+            sd=np.log(both["upper"] / both["lower"]) / (2 * 1.645),
+            inside=truth.between(both["lower"], both["upper"]),
+        )
 
     return compare
+
+
+@pytest.fixture
+def run_command(tmp_path):
+    """`rtstan cyclic` on a table, with short chains: its status, its folder and its record."""
+
+    def run(table, options):
+        table.to_csv(tmp_path / "trials.csv", index=False)
+        usual = (
+            "--subject subject --response response --correct-response side --factor intensity "
+            "--periods 8 --seed 1 --chains 2 --draws 20 --warmup 60"
+        )
+        out = tmp_path / "out"
+        words = f"{usual} {options}".split()
+        status = main(["cyclic", str(tmp_path / "trials.csv"), "--out", str(out), *words])
+        return status, out, json.loads((out / "run.json").read_text())
+
+    return run

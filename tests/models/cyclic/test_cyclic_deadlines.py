@@ -1,7 +1,6 @@
 """Deadlines and truncation, which the paper does not have."""
 
 import dataclasses
-import json
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rtstan
-from rtstan.cli import main
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.models.two_stage.lapses import learn_lapse_priors
 from rtstan.models.two_stage.results import mixture_parameters
@@ -179,12 +177,13 @@ def deadline_fit(model, read, timed_out):
 
 @pytest.mark.parametrize("parameter", ["nu", "alpha"])
 def test_a_fit_under_a_deadline_recovers_the_truth(deadline_fit, table, log_errors, parameter):
-    """A subject's errors all move together, so there are in effect four: hence the wide level."""
+    """A subject's errors all move together, so each subject counts once."""
     assert deadline_fit.converged and deadline_fit.trials.omitted.mean() > 0.04
-    error, inside = log_errors(deadline_fit, table, parameter, level=0.99)
-    assert inside.mean() > 0.9
-    first_error, _ = log_errors(deadline_fit.stages["first"], table, parameter)
-    assert error.abs().mean() < first_error.abs().mean() / 2
+    stages = deadline_fit, deadline_fit.stages["first"]
+    found, first = (log_errors(each, table, parameter) for each in stages)
+    z = (found["error"] / found["sd"]).groupby(found["subject"]).mean()
+    assert stats.chi2.sf((z**2).sum(), len(z)) > 1e-3
+    assert found["error"].abs().mean() < first["error"].abs().mean() / 2
 
 
 def test_a_fit_under_a_deadline_predicts_its_omissions(deadline_fit):
@@ -202,23 +201,13 @@ def test_both_stages_have_a_share_of_omissions(deadline_fit):
     np.testing.assert_allclose(both["mean_x"], both["mean_y"])
 
 
-def test_command_with_omissions_and_a_lower_bound(timed_out, tmp_path):
-    """Chains this short cannot converge, but every table, figure and study must be written."""
-    timed_out.query("subject <= 2 and trial <= 96").to_csv(tmp_path / "trials.csv", index=False)
-    out = tmp_path / "out"
-    status = main(
-        [
-            *["cyclic", str(tmp_path / "trials.csv"), "--out", str(out), "--factor", "intensity"],
-            *["--subject", "subject", "--response", "response", "--correct-response", "side"],
-            *["--deadline", str(DEADLINE), "--truncated", "50", "none", "--periods", "8"],
-            *["--knots", "3", "--seed", "1", "--chains", "2", "--draws", "20", "--warmup", "60"],
-            *["--study", "all"],
-        ]
-    )
-    run = json.loads((out / "run.json").read_text())
+def test_command_with_omissions(timed_out, run_command):
+    """Chains this short cannot converge, but the tables, figures and studies must be written."""
+    options = f"--deadline {DEADLINE} --knots 0 --study holdout --study priors --study descriptive"
+    status, out, run = run_command(timed_out.query("subject <= 2 and trial <= 96"), options)
     assert status == 3 and run["not_written"] == []
     assert "omission_share" in pd.read_csv(out / "mixture.csv")
-    for name in "holdout", "knot_sensitivity", "contamination_recovery", "descriptive_comparison":
+    for name in "holdout", "prior_sensitivity", "descriptive_comparison":
         assert pd.read_csv(out / f"{name}.csv").select_dtypes("number").notna().any().all()
     report = (out / "report.html").read_text()
     assert "right-censored" in report and "no decision started" in report

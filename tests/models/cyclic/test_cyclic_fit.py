@@ -1,6 +1,5 @@
 import dataclasses
 import io
-import json
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ import pytest
 from scipy import stats
 
 import rtstan
-from rtstan.cli import main
 from rtstan.models.cyclic import results
 from rtstan.plots import cyclic, two_stage
 
@@ -23,11 +21,9 @@ def test_both_stages_converge(fit):
 
 @pytest.mark.parametrize("parameter", ["nu", "alpha"])
 def test_mixture_recovers_the_truth_and_the_first_stage_does_not(fit, table, log_errors, parameter):
-    error, inside = log_errors(fit, table, parameter)
-    assert inside.mean() > 0.7
-    assert (
-        error.abs().mean() < log_errors(fit.stages["first"], table, parameter)[0].abs().mean() / 2
-    )
+    found, first = (log_errors(each, table, parameter) for each in (fit, fit.stages["first"]))
+    assert found["inside"].mean() > 0.7
+    assert found["error"].abs().mean() < first["error"].abs().mean() / 2
 
 
 def test_second_stage_uses_the_learned_priors(fit):
@@ -115,20 +111,10 @@ def test_figures_draw(fit):
         rtstan.plots.elbows(fit.stages["first"])
 
 
-def test_command_on_one_subject(table, tmp_path):
+def test_command_on_one_subject(table, run_command):
     """Chains this short cannot converge, which the status and the first stage's record must say."""
-    table.query("subject == 1").to_csv(tmp_path / "one.csv", index=False)
-    out = tmp_path / "out"
-    status = main(
-        [
-            *["cyclic", str(tmp_path / "one.csv"), "--out", str(out), "--factor", "intensity"],
-            *["--response", "response", "--correct-response", "side", "--periods", "8"],
-            *["--subject", "subject"],
-            *["--knots", "0", "--seed", "1", "--chains", "2", "--draws", "20", "--warmup", "60"],
-            *["--study", "priors", "--study", "descriptive"],
-        ]
-    )
-    run = json.loads((out / "run.json").read_text())
+    options = "--knots 0 --study priors --study descriptive"
+    status, out, run = run_command(table.query("subject == 1"), options)
     assert status == 3 and run["not_written"] == []
     assert "prior_sensitivity" in run["unconverged_studies"]
     assert any("in the first stage" in problem for problem in run["problems"])
