@@ -94,15 +94,17 @@ data {
   array[E] int<lower=1, upper=J> edge_subject;
 
   // The M times at which f is needed, and the cell of each of the four parameters there. They are
-  // the N responses, and then the nodes of integrals over a tail of f: the probability of an RT
-  // past each edge is tail_constant + tail_weight * f, with tail_weight in compressed sparse rows.
+  // the N responses, and then the nodes of integrals over a tail of f. The probability of an RT
+  // past each edge is a ratio: tail_constant + tail_weight * f has the E numerators, and then the E
+  // denominators. tail_weight is in compressed sparse rows.
   int<lower=max(N, 1)> M;
   vector[M] time;
   array[4, M] int<lower=1, upper=V> time_cell;
-  vector<lower=0, upper=1>[E] tail_constant;
-  vector[M - N] tail_weight;
-  array[M - N] int<lower=N + 1, upper=M> tail_column;
-  array[E + 1] int<lower=1, upper=M - N + 1> tail_start;
+  vector<lower=0, upper=1>[2 * E] tail_constant;
+  int<lower=0> tail_size;
+  vector<lower=0>[tail_size] tail_weight;
+  array[tail_size] int<lower=N + 1, upper=M> tail_column;
+  array[2 * E + 1] int<lower=1, upper=tail_size + 1> tail_start;
 
   // Contaminants (functions/contaminants.stan). The last columns of theta are the shares.
   int<lower=1, upper=2> shares;
@@ -198,11 +200,12 @@ transformed parameters {
     vector[M] sensorimotor_sd = value[time_cell[4]];
     vector[M] density = convolution_density(time, threshold, rate, sensorimotor_mean,
                                             sensorimotor_sd, noise_sd, family);
-    vector[E] survival = rep_vector(0 * sum(probe), E);
-    survival += tail_constant;
-    if (M > N) {
-      survival += csr_matrix_times_vector(E, M, tail_weight, tail_column, tail_start, density);
+    vector[2 * E] tails = rep_vector(0 * sum(probe), 2 * E);
+    tails += tail_constant;
+    if (tail_size) {
+      tails += csr_matrix_times_vector(2 * E, M, tail_weight, tail_column, tail_start, density);
     }
+    vector[E] survival = tails[:E] ./ tails[(E + 1):];
 
     vector[N + L] log_row;
     log_row[:N] = log(density[:N] + contaminant[:N]);

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rtstan.arrays import Floats, Ints
+from rtstan.arrays import Bools, Floats, Ints
 from rtstan.models.shared.rows import Rows
 
 EXACT_STEP = 0.1  # of `tail_rule`, where no wider one is asked for
 FAST_TAIL, SLOW_TAIL = 2, 60  # seconds from an edge, beyond which the density counts as zero
+NO_DENSITY = 1e-100  # keeps the ratio defined where the density underflows at every node
 
 
 @dataclass(frozen=True)
 class Tails:
-    """Each edge's probability is `constant + weight @ density(time)`. `edge` is each node's."""
+    """`constant + weight @ density(time)` has a numerator for each edge's probability, and then a
+    denominator for each. `edge` is the one that each time belongs to.
+    """
 
     constant: Floats
     weight: sparse.csr_array
@@ -23,26 +26,35 @@ class Tails:
 
 
 def tails_of(rows: Rows, step: float) -> Tails:
-    """A deadline or an upper bound takes the slow tail, and a lower bound 1 less the fast tail.
+    """A deadline or an upper bound takes the integral over the slow tail, divided by 1.
 
-    A range with no lower bound holds every fast RT, even those below zero, as in the paper. A
-    fast tail never takes a wider `step`: where it holds most of the density, a small error in it
-    could take a denominator to zero, and so make a false peak in the likelihood.
+    A lower bound takes that integral over the sum of both tails. One less the fast tail would be
+    simpler, but where that tail holds nearly all the density its error could leave zero, which is
+    a false peak in the likelihood. With no lower bound the probability is 1: a range then holds
+    every fast RT, even those below zero, as in the paper.
     """
-    edge_time = rows.edge_time
-    is_lower_bound = np.zeros(len(edge_time), dtype=bool)
-    is_lower_bound[: len(rows.start)] = rows.weight[len(rows.rt) :] < 0
-    edges, times, weights = [], [], []
-    for is_used, sign, (distance, weight) in (
-        (~is_lower_bound, 1, tail_rule(step, SLOW_TAIL)),
-        (is_lower_bound & (edge_time > 0), -1, tail_rule(EXACT_STEP, FAST_TAIL)),
-    ):
-        edges.append(np.flatnonzero(is_used).repeat(len(distance)))
-        times.append((edge_time[is_used, None] + sign * distance).ravel())
-        weights.append(np.tile(sign * weight, is_used.sum()))
-    edge, time, weight = np.concatenate(edges), np.concatenate(times), np.concatenate(weights)
-    matrix = sparse.csr_array((weight, (edge, np.arange(len(edge)))), (len(edge_time), len(edge)))
-    return Tails(is_lower_bound.astype(float), matrix, time, edge)
+    edge_time, n = rows.edge_time, len(rows.edge_time)
+    is_start = np.zeros(n, dtype=bool)
+    is_start[: len(rows.start)] = rows.weight[len(rows.rt) :] < 0
+    is_lower_bound, is_zero = is_start & (edge_time > 0), edge_time == 0
+
+    def nodes(is_used: Bools, direction: int, length: float) -> tuple[Ints, Floats, Floats]:
+        distance, weight = tail_rule(step, length)
+        times = edge_time[is_used, None] + direction * distance
+        return (
+            np.flatnonzero(is_used).repeat(len(distance)),
+            times.ravel(),
+            np.tile(weight, len(times)),
+        )
+
+    slow, fast = nodes(~is_zero, 1, SLOW_TAIL), nodes(is_lower_bound, -1, FAST_TAIL)
+    edge, time, weight = (np.concatenate(pair) for pair in zip(slow, fast, strict=True))
+    above, below = np.arange(len(slow[0])), np.flatnonzero(is_lower_bound[edge])
+    row, node = np.r_[edge[above], n + edge[below]], np.r_[above, below]
+    constant = np.r_[is_zero, ~is_lower_bound] + np.tile(is_lower_bound, 2) * NO_DENSITY
+    return Tails(
+        constant, sparse.csr_array((weight[node], (row, node)), (2 * n, len(time))), time, edge
+    )
 
 
 def tail_rule(step: float, length: float) -> tuple[Floats, Floats]:

@@ -154,7 +154,9 @@ def test_likelihood_allows_for_the_trials_that_could_be_missing(exact_density, f
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("case", ["an upper bound past the deadline", "a lower bound and an omission"])
+@pytest.mark.parametrize(
+    "case", ["an upper bound past the deadline", "a lower bound and an omission"]
+)
 def test_simulator_follows_the_likelihood(family, case):
     structure = bound(family, [np.nan if "omission" in case else 500] * 2, **MISSING[case])
     share = [0.1, 0.05][: len(structure.contaminants.shares)]
@@ -169,6 +171,21 @@ def test_simulator_follows_the_likelihood(family, case):
     assert np.isfinite(rt).mean() == pytest.approx(finished[-1], abs=0.007)
     test = stats.kstest(rt[np.isfinite(rt)], lambda x: np.interp(x, grid, finished / finished[-1]))
     assert test.pvalue > 1e-4
+
+
+@pytest.mark.parametrize("width", [0, 1.1])
+def test_a_lower_bound_past_nearly_all_the_density_makes_no_false_peak(width):
+    structure = bound("constant", [], truncated=(450, None))
+    values = np.array([(mean, shape, 100, 0) for mean in (60, 100) for shape in (100, 300)])
+    draws = as_draws("constant", values)
+    bins = (
+        structure.bins(structure.cell_values(structure.table, draws)[0], width) if width else None
+    )
+    likelihood = structure.likelihood(structure.trials, bins)
+    found = likelihood.by_row(draws)[:, likelihood.rows.range_row[0]]
+    mean, shape = values.T[:2]
+    expected = stats.invgauss.logsf(350, mean / shape, scale=shape)
+    assert found == pytest.approx(expected, abs=2.5 if width else 0.1)
 
 
 def test_quadrature_over_trials_matches_the_trials(trials):
