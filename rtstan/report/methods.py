@@ -14,7 +14,9 @@ from rtstan.models.decomposition.fits import DecompositionFit
 from rtstan.models.family.model import FAMILY_MODELS
 from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.structure import HierarchicalStructure
+from rtstan.models.two_stage.results import learned_from_subjects
 from rtstan.trials import Trials
+from rtstan.trials.overview import inferred_facts
 from rtstan.trials.wording import count
 
 REFERENCES = {
@@ -50,7 +52,7 @@ def methods(fit: Fit, level: float = LEVEL, checks: pd.DataFrame | None = None) 
     model = _MODELS.get(type(fit.model).__name__, _any_model)
     sentences = [
         *(["[THIS FIT DID NOT CONVERGE: DO NOT REPORT IT.]"] if fit.converged is False else []),
-        *_data(fit.trials),
+        *_data(fit.trials.with_columns(fit.structure.columns)),
         *model(fit),
         *_estimation(fit, level),
         *(_checks(fit, checks) if checks is not None and len(checks) else []),
@@ -84,8 +86,11 @@ def _data(trials: Trials) -> Iterator[str]:
     bounds = [f"{side} {_time(trials, x)}" for side, x in sides.items() if 0 < x < math.inf]
     if bounds:
         yield f"Response times (RTs) {' or '.join(bounds)} had been removed."
+    elif reasons:
+        yield "No other trials were excluded, whatever their response times (RTs)."
     else:
         yield "The analysis did not trim response times (RTs)."
+    yield from inferred_facts(trials)
 
 
 def _unobserved(trials: Trials) -> Iterator[str]:
@@ -153,8 +158,10 @@ def _contaminants(fit: Fit) -> str:
     if kind == "fast":
         return f"Fast guesses were a log-normal mixture component, {shares}."
     text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
-    if fit.stages:
+    if learned_from_subjects(fit):
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
+    elif fit.stages:
+        text += "; the lapses had the diffuse Prior 2 of Kunkel et al. (2019)"
     return f"{text}."
 
 
