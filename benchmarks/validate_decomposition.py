@@ -129,10 +129,12 @@ def _two_conditions(
 
 def real_data() -> None:
     """Both methods' commands on the raw digit comparisons of Rouder et al. (2005)."""
-    data = [str(public("rouder2005_digits.csv")), "--subject", "sub", "--deadline", "5000"]
+    data = [str(public("rouder2005_digits.csv")), "--subject", "sub"]
     for method in reversed(METHODS):
         with tempfile.TemporaryDirectory() as folder:
             options = ["--drop-unusable", "--method", method, "--seed", "1", "--out", folder]
+            # RTs past the deadline count as omissions, which the variational method refuses.
+            options += ["--deadline", "5000"] * (method == "exact")
             done = subprocess.run([sys.executable, "-m", "rtstan", "decompose", *data, *options])
             check(f"{method}: exit status", done.returncode, 0, 0)
             run = json.loads((Path(folder) / "run.json").read_text())
