@@ -209,7 +209,7 @@ def test_variational_fit_claims_no_more_than_it_has(point_fit):
 
 @pytest.mark.parametrize("name", ["exact_fit", "point_fit"])
 def test_fits_save_and_load(request, name, tmp_path):
-    fit = request.getfixturevalue(name)
+    fit = request.getfixturevalue(name).with_columns()
     fit.save(tmp_path / "fit.nc")
     loaded = rtstan.load(tmp_path / "fit.nc")
     assert (loaded.model, str(loaded)) == (fit.model, str(fit))
