@@ -94,17 +94,16 @@ data {
   array[E] int<lower=1, upper=J> edge_subject;
 
   // The M times at which f is needed, and the cell of each of the four parameters there. They are
-  // the N responses, and then the nodes of integrals over a tail of f. The probability of an RT
-  // past each edge is a ratio: tail_constant + tail_weight * f has the E numerators, and then the E
-  // denominators. tail_weight is in compressed sparse rows.
+  // the N responses, and then the nodes of integrals over a tail of f. tail_constant + tail_weight * f
+  // has each edge's slow tail, and then each one's fast tail; tail_weight is in compressed sparse rows.
   int<lower=max(N, 1)> M;
   vector[M] time;
   array[4, M] int<lower=1, upper=V> time_cell;
   vector<lower=0, upper=1>[2 * E] tail_constant;
-  int<lower=0> tail_size;
-  vector<lower=0>[tail_size] tail_weight;
-  array[tail_size] int<lower=N + 1, upper=M> tail_column;
-  array[2 * E + 1] int<lower=1, upper=tail_size + 1> tail_start;
+  vector<lower=0, upper=1>[E] is_lower_bound;
+  vector<lower=0>[M - N] tail_weight;
+  array[M - N] int<lower=N + 1, upper=M> tail_column;
+  array[2 * E + 1] int<lower=1, upper=M - N + 1> tail_start;
 
   // Contaminants (functions/contaminants.stan). The last columns of theta are the shares.
   int<lower=1, upper=2> shares;
@@ -202,10 +201,15 @@ transformed parameters {
                                             sensorimotor_sd, noise_sd, family);
     vector[2 * E] tails = rep_vector(0 * sum(probe), 2 * E);
     tails += tail_constant;
-    if (tail_size) {
+    if (M > N) {
       tails += csr_matrix_times_vector(2 * E, M, tail_weight, tail_column, tail_start, density);
     }
-    vector[E] survival = tails[:E] ./ tails[(E + 1):];
+    // Past a lower bound the probability is slow / (slow + fast), and past another edge slow / 1.
+    // The rule can miss a narrow peak or count it many times over, so fast is held to its limit of 1.
+    vector[E] slow = tails[:E];
+    vector[E] fast = tails[(E + 1):];
+    fast = 0.5 * (fast + 1 - abs(fast - 1));
+    vector[E] survival = slow ./ (is_lower_bound .* slow + fast);
 
     vector[N + L] log_row;
     log_row[:N] = log(density[:N] + contaminant[:N]);

@@ -236,7 +236,7 @@ OTHERS = {
         ),
         choices,
     ),
-    "Decomposition": (rtstan.Decomposition(decision_mean="emphasis"), choices),
+    "Decomposition": (rtstan.Decomposition(), choices),
 }
 MODELS = {model.__name__: (model(), choices) for model in FAMILIES} | OTHERS
 

@@ -181,7 +181,7 @@ class ExactStructure(HierarchicalStructure):
             "time": np.r_[rows.rt, tails.time],
             "time_cell": _cells(table)[:, trial] + 1,
             "tail_constant": tails.constant,
-            "tail_size": tails.weight.nnz,
+            "is_lower_bound": tails.is_lower_bound.astype(float),
             "tail_weight": tails.weight.data,
             "tail_column": len(rows.rt) + tails.weight.indices + 1,
             "tail_start": tails.weight.indptr + 1,

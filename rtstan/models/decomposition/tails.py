@@ -15,10 +15,12 @@ NO_DENSITY = 1e-100  # keeps the ratio defined where the density underflows at e
 
 @dataclass(frozen=True)
 class Tails:
-    """`constant + weight @ density(time)` has a numerator for each edge's probability, and then a
-    denominator for each. `edge` is the one that each time belongs to.
+    """`constant + weight @ density(time)` has each edge's slow tail, and then each one's fast tail.
+
+    `edge` is the one that each time belongs to. Only a lower bound has its fast tail integrated.
     """
 
+    is_lower_bound: Bools
     constant: Floats
     weight: sparse.csr_array
     time: Floats
@@ -49,12 +51,10 @@ def tails_of(rows: Rows, step: float) -> Tails:
 
     slow, fast = nodes(~is_zero, 1, SLOW_TAIL), nodes(is_lower_bound, -1, FAST_TAIL)
     edge, time, weight = (np.concatenate(pair) for pair in zip(slow, fast, strict=True))
-    above, below = np.arange(len(slow[0])), np.flatnonzero(is_lower_bound[edge])
-    row, node = np.r_[edge[above], n + edge[below]], np.r_[above, below]
-    constant = np.r_[is_zero, ~is_lower_bound] + np.tile(is_lower_bound, 2) * NO_DENSITY
-    return Tails(
-        constant, sparse.csr_array((weight[node], (row, node)), (2 * n, len(time))), time, edge
-    )
+    row = np.r_[slow[0], n + fast[0]]
+    matrix = sparse.csr_array((weight, (row, np.arange(len(row)))), (2 * n, len(row)))
+    constant = np.r_[is_zero + is_lower_bound * NO_DENSITY, ~is_lower_bound]
+    return Tails(is_lower_bound, constant, matrix, time, edge)
 
 
 def tail_rule(step: float, length: float) -> tuple[Floats, Floats]:

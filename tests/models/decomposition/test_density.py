@@ -188,6 +188,17 @@ def test_a_lower_bound_past_nearly_all_the_density_makes_no_false_peak(width):
     assert found == pytest.approx(expected, abs=2.5 if width else 0.1)
 
 
+@pytest.mark.parametrize("width", [0, 1.1])
+def test_a_narrow_peak_below_a_lower_bound_never_shrinks_the_denominator(width):
+    structure = bound("constant", [], truncated=(450, None))
+    delay = np.arange(100, 400.0)
+    draws = as_draws("constant", [(100, 2, x, 0) for x in delay])
+    bins = structure.bins(structure.cell_values(structure.table, draws)[0], width)
+    likelihood = structure.likelihood(structure.trials, bins if width else None)
+    found = likelihood.by_row(draws)[:, likelihood.rows.range_row[0]]
+    assert (found - stats.invgauss.logsf(450 - delay, 50, scale=2)).min() > -0.25
+
+
 def test_quadrature_over_trials_matches_the_trials(trials):
     structure = rtstan.Decomposition().bind(trials)
     typical = structure.cell_values(structure.table, near_typical(structure, 1, spread=0))[0]
