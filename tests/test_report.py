@@ -129,3 +129,27 @@ def test_rounding_is_small_beside_the_interval(lower, width, place):
     values = [lower + place * width, lower, lower + width]
     [row] = cells(pd.DataFrame([values], columns=["mean", "lower", "upper"])).rows
     np.testing.assert_allclose([float(text) for text in row], values, atol=width / 19, rtol=0)
+
+
+def test_what_the_reader_inferred_is_shown_before_and_after(small_fit, capsys, monkeypatch):
+    table = small_fit.trials.table.assign(mood=["Sad", "sad"] * 480)
+    table.loc[0, "emphasis"] = "ACCURACY"
+    trials = rtstan.read_trials(table, **small_fit.trials.arguments | {"deadline": 1.0})
+    fit = dataclasses.replace(small_fit, trials=trials)
+    late = f"at or past the deadline (n = {(table['rt'] >= 1).sum()})"
+    for text in str(fit), methods(fit).paragraph:
+        assert late in text and "'ACCURACY' differed" in text
+        assert "mood" not in text  # which the model does not use
+    assert "--case-sensitive" not in methods(fit).paragraph
+
+    monkeypatch.setattr(rtstan.Race, "fit_with", lambda *_: capsys.readouterr().err)
+    assert late in small_fit.model.fit(trials)
+    assert small_fit.model.fit(trials, progress=False) == ""
+
+
+def test_the_methods_claim_no_whole_data_where_rows_were_set_aside(small_fit):
+    table = small_fit.trials.table.copy()
+    table.loc[0, "rt"] = -0.25
+    trials = rtstan.read_trials(table, **small_fit.trials.arguments | {"drop_unusable": True})
+    paragraph = methods(dataclasses.replace(small_fit, trials=trials)).paragraph
+    assert "RT of zero or less: 1" in paragraph and "did not trim" not in paragraph

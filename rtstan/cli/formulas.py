@@ -1,10 +1,10 @@
 """The options that give each parameter a formula, or fix it."""
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from rtstan.cli import fitting
-from rtstan.errors import InputError
+from rtstan.errors import InputError, suggest
 
 
 def add_arguments(group: argparse._ActionsContainer, helps: Mapping[str, str]) -> None:
@@ -20,10 +20,10 @@ def add_arguments(group: argparse._ActionsContainer, helps: Mapping[str, str]) -
     )
 
 
-def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, str | float]:
+def given(arguments: argparse.Namespace, names: Collection[str]) -> dict[str, str | float]:
     """The formulas of the parameters with these names, and whatever was fixed."""
     formulas = {n: text for n in names if (text := getattr(arguments, n)) is not None}
-    fixed = _fixed(arguments.fix)
+    fixed = _fixed(arguments.fix, names)
     for name in sorted(formulas.keys() & fixed.keys()):
         raise InputError(f"{name} has both {_option(name)} and --fix. Leave one of them out.")
     return formulas | fixed
@@ -33,13 +33,13 @@ def _option(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _fixed(texts: list[str]) -> dict[str, float]:
+def _fixed(texts: list[str], names: Collection[str]) -> dict[str, float]:
     fixed = {}
     for name, text in fitting.by_name(texts, "fix", "NAME=VALUE").items():
         try:
             fixed[name.replace("-", "_")] = float(text)
         except ValueError:
-            raise InputError(
-                f"--fix takes a number, not {text!r}. For a formula, use {_option(name)}."
-            ) from None
+            is_known = name.replace("-", "_") in names
+            way_on = f"For a formula, use {_option(name)}." if is_known else suggest(name, names)
+            raise InputError(f"--fix takes a number, not {text!r}. {way_on}") from None
     return fixed

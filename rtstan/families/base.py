@@ -71,11 +71,12 @@ class Parameter:
 
     def explained(self) -> str:
         """Its meaning, link and default, for help texts."""
-        default = self.default
-        if default is None:
+        default = (
+            f'"{self.default}"' if isinstance(self.default, str) else f"fixed at {self.default}"
+        )
+        if self.default is None:
             default = "match, or accumulator if no response is right"
-        fixed = "" if isinstance(default, str) else "fixed at "
-        return f"{self.meaning} ({self.link.name} link; default: {fixed}{default})"
+        return f"{self.meaning} ({self.link.name} link; default: {default})"
 
 
 NONDECISION = Parameter(

@@ -1,7 +1,9 @@
 """Turning a fit that was saved in format 1 into format 2.
 
-Format 1 stored a model's arguments and left the rest to the defaults of its release. Those are
-written out here, and must never be changed or replaced by today's.
+Format 1 stored a model's arguments and left the rest to the defaults of its release. Its priors,
+contaminants and contrasts are written out here, and must never be replaced by today's. Centres and
+knots are worked out again by the same rules; whoever changes a rule must write the old one out
+here, or the fits in tests/saved will fail.
 """
 
 import dataclasses

@@ -10,12 +10,11 @@ from rtstan.checks.new_rows import comparable
 from rtstan.errors import InputError
 from rtstan.fit import Fit, Specification
 from rtstan.models.base import Model
+from rtstan.models.shared.simulator import SHORTEST_RT
 from rtstan.structure import Draws, Outcomes, Quantities, Structure
 from rtstan.trials import Trials
 
 Alteration = Callable[[Trials, np.random.Generator], Trials]
-
-SHORTEST_RT = 1e-6  # seconds, to which RTs are rounded
 
 
 @dataclass(frozen=True)

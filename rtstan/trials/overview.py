@@ -105,18 +105,16 @@ def account(trials: Trials) -> str:
         lower, upper = facts["truncated"]
         span = f"{lower:g} {unit} and above" if upper is None else f"{lower:g} to {upper:g} {unit}"
         lines.append(f"Truncated: {span}")
-    return "\n".join([*lines, inferences(trials) or "Set aside: 0 rows"])
+    lines += [] if len(trials.set_aside) else ["Set aside: 0 rows"]
+    return "\n".join([*lines, inferences(trials)]).rstrip()
 
 
 def inferences(trials: Trials) -> str:
     """What the reader set aside, inferred or changed, if anything."""
-    reasons, notes = trials.set_aside["reason"].value_counts(), _notes(trials)
-    lines = [
-        f"Set aside: {count(len(trials.set_aside), 'row')}",
-        *(f"  {n:,}: {reason}" for reason, n in reasons.items()),
-        *(f"Note: {note}" for note in notes),
-    ]
-    return "\n".join(lines) if len(reasons) or notes else ""
+    reasons = trials.set_aside["reason"].value_counts()
+    lines = [f"Set aside: {count(len(trials.set_aside), 'row')}"] if len(reasons) else []
+    lines += [f"  {n:,}: {reason}" for reason, n in reasons.items()]
+    return "\n".join([*lines, *(f"Note: {note}" for note in _notes(trials))])
 
 
 def inferred_facts(trials: Trials) -> list[str]:

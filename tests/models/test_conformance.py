@@ -4,6 +4,7 @@ The densities themselves are compared with independent values in each family's o
 """
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -201,11 +202,12 @@ def test_a_fixed_parameter_has_the_likelihood_of_an_estimate_at_that_value(model
 
 @pytest.mark.parametrize("program", MODEL_NAMES)
 def test_only_small_variables_lose_struct_of_arrays_storage(program):
-    small = ("beta", "sd_", " sd", "correlation", "precision", "item_z")
+    small = r"(beta|sd|(subject|second)_correlation)(_raw)?|item_z|shift_given_beta"
+    precisions = r"inline_(effects_log_density_inline_)?(effect|subject)_precision_\w+"
     lines = memory_patterns(program).splitlines()
     names = [line.rpartition("]")[2] for line in lines if line.endswith(": AoS")]
     assert any(line.endswith(" log_row: SoA") for line in lines)
-    assert [n for n in names if not any(word in n for word in small) or "sdlog" in n] == []
+    assert [n for n in names if not re.fullmatch(f" ({small}|{precisions}): AoS", n)] == []
 
 
 def test_each_family_has_its_program():

@@ -69,7 +69,7 @@ class ExactStructure(HierarchicalStructure):
         self.noise_sd: float = settings["noise_sd"] if settings else noise_sd
         priors = with_omission_prior(priors, trials)
         super().__init__(table_of(family), formulas, MIXTURE, priors, trials, settings)
-        self._check_fixed_means()
+        self._check_fixed_times()
         if family == "exponential":  # whose sd is reported, and is its mean
             self.units = {**self.units, "sensorimotor_sd": trials.unit}
             if "sensorimotor_mean" in self.fixed:
@@ -218,13 +218,21 @@ class ExactStructure(HierarchicalStructure):
         sums[is_answered] = by_row[likelihood.rows.row[is_answered]]
         return sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
 
-    def _check_fixed_means(self) -> None:
-        """Either is only a part of the mean RT."""
-        unit, mean_rt = self.trials.unit, np.nanmean(self.trials.rt) * self.trials.per_second
-        for name in (name for name in MEANS if self.fixed.get(name, 0) >= mean_rt):
+    def _check_fixed_times(self) -> None:
+        """Each is only a part of the RT's mean or sd."""
+        unit, rt = self.trials.unit, self.trials.rt * self.trials.per_second
+        wholes = dict.fromkeys(MEANS, ("a mean", np.nanmean(rt)))
+        wholes["sensorimotor_sd"] = "an sd", np.nanstd(rt)
+        for name, (what, whole) in wholes.items():
+            if self.fixed.get(name, 0) >= whole:
+                raise InputError(
+                    f"{name} is fixed at {self.fixed[name]:g} {unit}, but the whole RT has {what} "
+                    f"of {whole:.3g} {unit}. Give a shorter time, in that unit, or estimate it."
+                )
+        if (total := sum(self.fixed.get(name, 0) for name in MEANS)) > 1.25 * np.nanmean(rt):
             raise InputError(
-                f"{name} is fixed at {self.fixed[name]:g} {unit}, but the whole RT has a mean of "
-                f"{mean_rt:.3g} {unit}. Give a shorter time, in that unit, or estimate it."
+                f"The two fixed means add up to {total:g} {unit}, but the whole RT has a mean of "
+                f"{np.nanmean(rt):.3g} {unit}. Give shorter times, or estimate one of them."
             )
 
 

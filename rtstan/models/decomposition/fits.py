@@ -16,6 +16,7 @@ from rtstan.structure import Draws
 from rtstan.trials.wording import count
 
 LEAST_SHAPE = 0.05  # seconds: below it, the quadrature in stan/functions/convolution.stan is rough
+LEAST_DECISION_SD = 0.005  # seconds: the same, with a gamma or exponential sensorimotor time
 
 
 class DecompositionFit(Fit):
@@ -85,16 +86,22 @@ class ExactFit(DecompositionFit):
 
     def notes(self) -> list[str]:
         """How outliers and missing trials were treated, and where the density is rough."""
-        shape = self.trial_parameters()["decision_shape"].to_numpy() / self.trials.per_second
-        if not (n_skewed := len(np.unique(self.trials.subject[shape < LEAST_SHAPE]))):
-            return super().notes()
-        family = cast(ExactStructure, self.structure).family
-        error = "10% or more" if family in ("gamma", "exponential") else "about 1%"
-        rough = (
-            f"For {count(n_skewed, 'subject')} the decision shape is under {1000 * LEAST_SHAPE:g} "
-            f"ms, so the density of their fastest RTs may be off by {error}."
-        )
-        return [*super().notes(), rough]
+        values = self.trial_parameters()[["decision_mean", "decision_shape"]]
+        mean, shape = values.to_numpy().T / self.trials.per_second
+        is_skewed = cast(ExactStructure, self.structure).family in ("gamma", "exponential")
+        error = "10% or more" if is_skewed else "about 1%"
+        limits = {
+            f"shape is under {1000 * LEAST_SHAPE:g} ms": shape < LEAST_SHAPE,
+            f"time's sd is under {1000 * LEAST_DECISION_SD:g} ms": is_skewed
+            & (np.sqrt(mean**3 / shape) < LEAST_DECISION_SD),
+        }
+        rough = [
+            f"For {count(len(np.unique(self.trials.subject[past])), 'subject')} the decision "
+            f"{limit}, so the density of their fastest RTs may be off by {error}."
+            for limit, past in limits.items()
+            if past.any()
+        ]
+        return [*super().notes(), *rough]
 
     def trial_parameters(self) -> pd.DataFrame:
         """At the posterior means of their logs."""

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from rtstan.models.decomposition.per_trial import per_trial_table
 from rtstan.models.decomposition.published import USE_EXACT, VariationalStructure
 from rtstan.models.decomposition.updates import SENSORIMOTOR
 from rtstan.models.decomposition.variational import ITERATIONS, Start
-from rtstan.models.shared.fixed import formula_or_number
+from rtstan.models.shared.fixed import check_names, formula_or_number
 from rtstan.models.shared.posterior import estimate
 from rtstan.structure import Settings
 from rtstan.trials import Trials
@@ -75,6 +75,10 @@ class Decomposition(Model):
     decision_shape: str | float = "1"
     sensorimotor_mean: str | float = "1"
     sensorimotor_sd: str | float = "1"
+
+    def __new__(cls, *_: Any, **arguments: Any) -> Self:
+        check_names(cls, arguments, [parameter.name for parameter in TABLE])
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         if self.method not in tuple(METHODS):

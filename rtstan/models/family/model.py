@@ -8,12 +8,12 @@ import numpy as np
 
 from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
-from rtstan.errors import InputError, suggest
+from rtstan.errors import InputError
 from rtstan.families import MODEL_NAMES, get_family
 from rtstan.families.base import Family
 from rtstan.models.base import Result
 from rtstan.models.family.structure import FamilyStructure
-from rtstan.models.shared.fixed import formula_or_number
+from rtstan.models.shared.fixed import check_names, formula_or_number
 from rtstan.models.shared.mixture import MIXTURES
 from rtstan.models.shared.posterior import estimate
 from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
@@ -47,9 +47,7 @@ class FamilyModel(StagedModel):
     first_contaminants: ClassVar[str | None] = "fast"
 
     def __new__(cls, *_: Any, **arguments: Any) -> Self:
-        names = [parameter.name for parameter in cls.family.parameters]
-        for name in sorted(arguments.keys() - {*names, "contaminants", "priors"}):
-            raise InputError(f"{cls.__name__} has no parameter {name!r}. {_way_on(name, names)}")
+        check_names(cls, arguments, [parameter.name for parameter in cls.family.parameters])
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -118,18 +116,6 @@ def model_class(name: str, family: Family, program: str) -> type[FamilyModel]:
         },
         frozen=True,
     )
-
-
-def _way_on(name: str, known: list[str]) -> str:
-    """A sentence that offers the families that have a parameter, or else this one's parameters."""
-    having = [
-        f"{model} (--model {family})"
-        for family, model in MODEL_NAMES.items()
-        if name in (parameter.name for parameter in get_family(family).parameters)
-    ]
-    if not having:
-        return suggest(name, known)
-    return f"It has {', '.join(known)}. For {name}, use {' or '.join(having)}."
 
 
 FAMILY_MODELS = {name: model_class(name, get_family(key), key) for key, name in MODEL_NAMES.items()}

@@ -19,6 +19,8 @@ from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Settings
 from rtstan.trials import Trials
 
+FARTHEST_OFF = 50  # how many times too fast or slow fixed values may make a decision
+
 
 class FamilyStructure(HierarchicalStructure):
     """RT is the family's decision time plus a nondecision time.
@@ -45,6 +47,8 @@ class FamilyStructure(HierarchicalStructure):
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
+        if not settings:
+            self._check_time_scale()
 
     def describe(self) -> str:
         responses = f"Responses: {', '.join(self.trials.accumulators)}"
@@ -121,6 +125,29 @@ class FamilyStructure(HierarchicalStructure):
                 f"{NONDECISION.name} is fixed at {seconds * trials.per_second:g} {trials.unit}, "
                 f"and {early:,} of the {n:,} RTs are no longer than that, which the model cannot "
                 f"give. {advice}, or estimate it."
+            )
+
+    def _check_time_scale(self) -> None:
+        """Refuse fixed values that no estimate of the others could make up for."""
+        names = [parameter.name for parameter in self.family.decision_parameters]
+        fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names}
+        if not fixed:
+            return
+        rough = {name: float(np.median(x)) for name, x in self.start().items()}
+
+        def decision_time(values: Mapping[str, float]) -> float:
+            size = len(self.trials.accumulators), 201
+            arrays = {name: np.full(size, values[name]) for name in names}
+            return float(np.median(self.family.simulate(arrays, np.random.default_rng(0))[0]))
+
+        with np.errstate(all="ignore"):
+            usual, implied = decision_time(rough), decision_time(rough | fixed)
+        if not usual / FARTHEST_OFF < implied < usual * FARTHEST_OFF:
+            given = " and ".join(f"{n} at {self.fixed[n]:g} ({self.units[n]})" for n in fixed)
+            near = " and ".join(f"{name} near {rough[name]:.2g}" for name in fixed)
+            raise InputError(
+                f"With {given}, decisions would take about {implied:.2g} s, far from these RTs, "
+                f"which suggest {near}. Check the unit, or estimate it."
             )
 
 

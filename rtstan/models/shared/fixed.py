@@ -1,15 +1,33 @@
 """Checking what a parameter is given: a formula, or a number that fixes it."""
 
+import dataclasses
 import math
 import re
+from collections.abc import Iterable
 from numbers import Real
+from typing import Any
 
-from rtstan.errors import InputError
+from rtstan.errors import InputError, suggest
+from rtstan.families import MODEL_NAMES, get_family
 from rtstan.families.base import TIME, Parameter
 from rtstan.trials import Trials
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SHORTEST_TIME = 0.001  # seconds: a shorter one was meant in another unit
+
+
+def check_names(model: Any, arguments: Iterable[str], parameters: list[str]) -> None:
+    """Refuse an argument that a model's class lacks, offering the families that have it."""
+    known = [field.name for field in dataclasses.fields(model)]
+    for name in sorted(set(arguments) - set(known)):
+        having = [
+            f"{other} (--model {family})"
+            for family, other in MODEL_NAMES.items()
+            if name in (parameter.name for parameter in get_family(family).parameters)
+        ]
+        way_on = f"It has {', '.join(parameters)}. For {name}, use {' or '.join(having)}."
+        way_on = way_on if having else suggest(name, known)
+        raise InputError(f"{model.__name__} has no parameter {name!r}. {way_on}")
 
 
 def formula_or_number(parameter: Parameter, given: object) -> str | float | None:
@@ -17,6 +35,7 @@ def formula_or_number(parameter: Parameter, given: object) -> str | float | None
     name = parameter.name
     given = parameter.default if given is None else given
     if isinstance(given, str) and _NUMBER.fullmatch(text := given.strip()) and text != "1":
+        formula_or_number(parameter, float(text))  # which refuses one that could not be fixed
         raise InputError(
             f"{given!r} is not a formula. To fix {name} there, give a number: {name}={text} "
             f"(--fix {name}={text})."

@@ -15,6 +15,7 @@ from rtstan.design.patterns import columns_behind
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.engine.program import Data, Variables
 from rtstan.engine.sampling import ACCEPTANCE
+from rtstan.errors import InputError
 from rtstan.families.base import TIME, Parameter
 from rtstan.models.shared.cells import CellTable, cell_table
 from rtstan.models.shared.contaminants import Contaminants
@@ -84,6 +85,8 @@ class HierarchicalStructure(Structure):
             for p in parameters
             if p.name not in free
         }
+        for name in (name for name in self.fixed if any(f"{name}:" in key for key in priors)):
+            raise InputError(f"{name} is fixed, so it has no prior. Leave out one or the other.")
         coding = settings["coding"] if settings else None
         self.design = self.make_design(parameters, free, coding)
         mixture = mixture.restored(settings)
