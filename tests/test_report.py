@@ -135,7 +135,8 @@ def test_what_the_reader_inferred_is_shown_before_and_after(small_fit, capsys, m
     table = small_fit.trials.table.assign(mood=["Sad", "sad"] * 480)
     table.loc[0, "emphasis"] = "ACCURACY"
     trials = rtstan.read_trials(table, **small_fit.trials.arguments | {"deadline": 1.0})
-    fit = dataclasses.replace(small_fit, trials=trials)
+    notes = {"notes": trials.notes, "column_notes": trials.column_notes}
+    fit = dataclasses.replace(small_fit, trials=dataclasses.replace(small_fit.trials, **notes))
     late = f"at or past the deadline (n = {(table['rt'] >= 1).sum()})"
     for text in str(fit), methods(fit).paragraph:
         assert late in text and "'ACCURACY' differed" in text
