@@ -6,10 +6,11 @@ from typing import Any
 import rtstan
 from rtstan.cli import columns, fitting, formulas
 from rtstan.errors import InputError, suggest
-from rtstan.models.decomposition.parameters import PARAMETERS, TABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from rtstan.models.decomposition.parameters import TABLE
+
     columns.add_arguments(parser)
     group = parser.add_argument_group(
         "model",
@@ -57,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
         for name in ("chains", "draws", "warmup"):
             if getattr(arguments, name) is not None:
                 raise InputError(f"The variational method does not use --{name}: leave it out.")
+    from rtstan.models.decomposition.parameters import PARAMETERS
+
     given: dict[str, Any] = formulas.given(arguments, PARAMETERS)
     for name in sorted(given.keys() - set(PARAMETERS)):
         raise InputError(f"--fix cannot fix {name!r}. {suggest(name, PARAMETERS)}")

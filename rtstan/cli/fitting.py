@@ -69,7 +69,7 @@ def run(
 
     from rtstan.checks.posterior import check_level
     from rtstan.engine.workers import open_workers
-    from rtstan.models.base import announce_inferences
+    from rtstan.trials.overview import inferences
 
     if arguments.describe:
         print(model.describe(columns.read(arguments) if trials is None else trials))
@@ -82,11 +82,11 @@ def run(
     _check_by(trials, arguments.by or [])
     trials.with_columns([], arguments.save_column)  # which refuses a misspelt one
     model.describe(trials)  # which refuses bad formulas and priors
-    announce_inferences(trials)
 
     # The workers keep the finished chains until the results are safely in place.
     with sampling.open_options(arguments) as options, open_workers(options.executor) as workers:
-        announce(f"fitting {len(trials):,} trials with seed {options.seed}")
+        start = f"fitting {len(trials):,} trials with seed {options.seed}"
+        announce(f"{start}\n{inferences(trials)}".rstrip())
         fit = model.fit_with(trials, options, workers, np.random.default_rng(options.seed))
         fit = extend(fit, options) if extend else fit
         from rtstan.output.files import write_fit

@@ -49,8 +49,8 @@ class Model(ABC):
         """
         check_trials(trials)
         settings = Options.of(**options)
-        if options.get("progress") is not False:
-            announce_inferences(trials)
+        if options.get("progress") is not False and (inferred := inferences(trials)):
+            announce(f"in reading these trials:\n{inferred}")  # while there is still time to stop
         with open_workers(settings.executor) as workers:
             return self.fit_with(trials, settings, workers, np.random.default_rng(settings.seed))
 
@@ -124,12 +124,6 @@ def check_trials(trials: object) -> None:
             f"A model takes trials, not a {type(trials).__name__}. Pass the data through "
             "rtstan.read_trials first, naming its columns."
         )
-
-
-def announce_inferences(trials: Trials) -> None:
-    """Show what the reader decided while there is still time to stop."""
-    if text := inferences(trials):
-        announce(f"in reading these trials:\n{text}")
 
 
 def cpu_seconds() -> float:
