@@ -58,7 +58,8 @@ def fit(small_fit, data):
     trials.table.attrs["author"] = "Jane Doe"
     trials = dataclasses.replace(trials, column_notes={"email": "It holds s1@example.org."})
     fit = dataclasses.replace(small_fit, trials=trials)
-    return dataclasses.replace(fit, stages={"first": fit})
+    elbows = {"elbows": pd.DataFrame({"used": [True]})}  # which every fit in stages has
+    return dataclasses.replace(fit, stages={"first": fit}, tables=fit.tables | elbows)
 
 
 def decoded(saved):
