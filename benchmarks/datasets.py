@@ -39,7 +39,8 @@ RACES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         {},
     ),
     "raw/opensesame": (
-        {"rt": "response_time", "response": "response", "correct": "correct"},
+        {"subject": "file_name", "rt": "response_time", "response": "response"}
+        | {"correct": "correct"},
         {"rate": "match * congruity"},
     ),
     "raw/psychopy": (
