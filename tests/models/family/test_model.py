@@ -89,7 +89,10 @@ def test_a_table_s_limits_are_kept(bounded, bare_trials):
         ({"sdlog": "1"}, r"Race has no parameter 'sdlog'.* use LogNormalRace \(--model lognormal"),
         ({"treshold": "1"}, "Did you mean 'threshold'"),
         ({"start_range": 0}, "Race has no parameter 'start_range'"),
-        ({"threshold": 1, "priors": {"threshold: Intercept": "normal(0, 1)"}}, "No prior is named"),
+        (
+            {"threshold": 1, "priors": {"threshold: Intercept": "normal(0, 1)"}},
+            "so it has no prior",
+        ),
     ],
 )
 def test_bad_arguments_are_refused_before_stan_runs(small_trials, monkeypatch, arguments, message):
