@@ -11,7 +11,7 @@ from rtstan.lazy import submodules
 
 if TYPE_CHECKING:
     from rtstan.checks.comparison import ComparisonWarning, compare
-    from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal
+    from rtstan.design import LKJ, Dirichlet, FisherNormal, HalfNormal, Normal, Pooled, StudentT
     from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
     from rtstan.fit import Fit, NotConvergedWarning
     from rtstan.loading import load
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "checks.comparison": ["ComparisonWarning", "compare"],
-    "design": ["LKJ", "Dirichlet", "HalfNormal", "Normal"],
+    "design": ["LKJ", "Dirichlet", "FisherNormal", "HalfNormal", "Normal", "Pooled", "StudentT"],
     "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
     "fit": ["Fit", "NotConvergedWarning"],
     "loading": ["load"],
@@ -51,13 +51,16 @@ __all__ = [
     "CyclicRace",
     "Decomposition",
     "Dirichlet",
+    "FisherNormal",
     "Fit",
     "HalfNormal",
     "InputError",
     "Normal",
     "NotConvergedWarning",
+    "Pooled",
     "RtstanError",
     "SamplingError",
+    "StudentT",
     "ToolchainError",
     "Trials",
     "TwoStage",

@@ -5,6 +5,7 @@ from os import PathLike
 from rtstan import migration, storage
 from rtstan.errors import InputError
 from rtstan.fit import DATASETS, Fit
+from rtstan.migration.format_2 import from_format_2
 from rtstan.migration.integrity import is_consistent
 from rtstan.models.base import Model
 from rtstan.models.cyclic.model import CyclicRace
@@ -26,6 +27,8 @@ def load(path: str | PathLike[str]) -> Fit:
             if not is_consistent(contents):
                 raise storage.damaged(path)
             contents = migration.from_format_1(contents)
+        if contents.format <= 2:
+            contents = from_format_2(contents)
         fit = _fit(contents)
         labels = fit.structure.labels()
     except (KeyError, TypeError) as error:

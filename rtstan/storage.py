@@ -22,7 +22,7 @@ import xarray as xr
 
 from rtstan.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP_SIGNATURE = re.compile(b"GCOL\x01\0\0\0")

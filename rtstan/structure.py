@@ -122,9 +122,12 @@ class Structure(ABC):
 
 
 def chosen_priors(
-    defaults: dict[str, Prior], given: Mapping[str, Prior | str], settings: Settings | None
+    defaults: dict[str, Prior],
+    given: Mapping[str, Prior | str],
+    settings: Settings | None,
+    alternatives: Mapping[str, Prior] = MappingProxyType({}),
 ) -> dict[str, Prior]:
     """The priors in a fit's settings, if there are any; or else the defaults and those given."""
     if settings:
         return {name: parse_prior(text) for name, text in settings["priors"].items()}
-    return resolve_priors(defaults, given)
+    return resolve_priors(defaults, given, alternatives)

@@ -21,9 +21,9 @@
 // become logs before the design is applied, so every other coefficient moves one parameter alone.
 //
 // Priors
-//   beta ~ normal                        with the intercepts as logs; sensorimotor sd is half-normal
-//   u[j] ~ multivariate normal(0, S)     subject j's effects; S has half-normal sds, LKJ correlations
-//   shares[j] ~ Dirichlet                subject j's shares of f, of outliers and of never starting
+//   beta ~ normal or t                   with the intercepts as logs; sensorimotor sd is half-normal
+//   u[j] ~ multivariate normal(0, S)     subject j's effects; S is in functions/priors.stan
+//   shares[j] ~ pooled or Dirichlet      subject j's shares of f, of outliers and of never starting
 //
 // As in hierarchical.stan, whose names it uses, the program samples; or it gives a pilot each
 // subject's log likelihood and its gradient; or it evaluates the likelihood at D given draws.
@@ -35,6 +35,7 @@ functions {
   #include functions/coordinates.stan
   #include functions/intervals.stan
   #include functions/contaminants.stan
+  #include functions/priors.stan
   #include functions/effects.stan
   #include functions/whitening.stan
   #include functions/printing.stan
@@ -62,13 +63,21 @@ data {
   int<lower=0, upper=P> G;
   matrix[C, K] from_population;
   matrix[C, P] from_subject;
-  vector[K] beta_prior_mean;
-  vector<lower=0>[K] beta_prior_sd;
+  vector[K] beta_prior_mean;  // this and the next four: see coefficients_log_prior
+  matrix[K, K] beta_standardise;
+  int<lower=0, upper=K> t_terms;
+  matrix<lower=0, upper=1>[t_terms, K] in_t_term;
+  vector<lower=0>[t_terms] t_df;
   int<lower=0> sds;
   vector<lower=0>[sds] sd_prior_sd;
   array[G] int<lower=1, upper=sds> subject_sd;  // which sd each effect has
-  array[2] int<lower=0> correlated;  // the first is how many of a subject's effects are correlated
-  vector<lower=0>[2] lkj_eta;
+  // For effect_factor_jacobian. The first of each pair is for a subject's effects.
+  array[2] int<lower=0> correlated;
+  array[2] int<lower=0> unequal;
+  array[2] int<lower=0, upper=1> is_lkj;
+  vector<lower=0>[2] correlation_prior;
+  matrix[G, G] subject_levels;
+  matrix[correlated[1], unequal[1]] subject_unequal;
 
   // For the decision mean, sensorimotor mean, decision shape and sensorimotor sd: the intercept's
   // place in beta, and the log of a fixed value. Each is zero where there is none.
@@ -105,11 +114,13 @@ data {
   array[M - N] int<lower=N + 1, upper=M> tail_column;
   array[2 * E + 1] int<lower=1, upper=M - N + 1> tail_start;
 
-  // Contaminants (functions/contaminants.stan). The last columns of theta are the shares.
+  // Contaminants (functions/contaminants.stan). The last columns of theta are the log of each
+  // pooled share's median odds, and the shares.
   int<lower=1, upper=2> shares;
   matrix<lower=0, upper=1>[shares, 4] share_kind;
   vector<lower=1>[J] share_trials;
-  vector<lower=0>[shares + 1] concentration;
+  int<lower=0, upper=1> pooled;
+  vector<lower=0>[(shares + 1) * (1 - pooled)] concentration;
   int<lower=1> g_size;
   vector<lower=0>[g_size] g;
   array[g_size] int<lower=1, upper=4 * J> g_column;
@@ -131,7 +142,7 @@ data {
 }
 transformed data {
   int first_share = C - shares + 1;
-  int n_correlated = correlated[1] * sampling;
+  int first_median = first_share - pooled * shares;
   int evaluations = D * (1 - expecting);
   int classifying = evaluations > 0 && !pointwise;
   array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
@@ -145,7 +156,7 @@ transformed data {
 parameters {
   vector[K * sampling] beta_raw;
   vector[sds * sampling] sd_raw;
-  vector[choose(correlated[1], 2) * sampling] subject_correlation_raw;
+  vector[(choose(correlated[1], 2) + unequal[1]) * sampling] subject_correlation_raw;
   matrix[J * sampling, P] z;
 
   matrix[J * piloting, C] pilot_theta;
@@ -154,14 +165,15 @@ parameters {
 transformed parameters {
   vector[K * sampling] beta;
   vector[sds * sampling] sd = sd_prior_sd[:(sds * sampling)] .* log1p_exp(sd_raw);
-  matrix[n_correlated, n_correlated] subject_correlation
-    = cholesky_factor_corr_jacobian(subject_correlation_raw, n_correlated);
+  matrix[G * sampling, G * sampling] subject_factor;
   matrix[J * sampling, P] u = z;
   if (sampling) {
     jacobian += sum(log_inv_logit(sd_raw));
     beta = beta_centre + beta_scale * beta_raw;
+    subject_factor
+      = effect_factor_jacobian(subject_correlation_raw, is_lkj[1], subject_levels, subject_unequal);
     matrix[P, P] precision = rep_matrix(0, P, P);  // the shares' priors are not Gaussian
-    precision[:G, :G] = effect_precision(sd[subject_sd], subject_correlation);
+    precision[:G, :G] = effect_precision(sd[subject_sd], subject_factor);
     matrix[J, P] shift_given_beta = to_matrix(shift - coupling * beta, J, P);
     u = effects_jacobian(z, precision, curvature, shift_given_beta);
   }
@@ -184,7 +196,13 @@ transformed parameters {
     // The outliers, and the trials that never start.
     matrix[J, shares] share_raw = theta[:, first_share:];
     matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
-    vector[J] share_prior = share_log_prior(share_raw, log_odds, concentration);
+    vector[J] share_prior = rep_vector(0 * sum(probe), J);
+    if (pooled) {
+      matrix[J, shares] log_median = theta[:, first_median:(first_share - 1)];
+      share_prior += pooled_share_log_prior(share_raw, log_odds, log_median);
+    } else {
+      share_prior += share_log_prior(share_raw, log_odds, concentration);
+    }
     matrix[J, 4] odds = exp(log_odds) * share_kind;
     vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
 
@@ -243,14 +261,14 @@ model {
         beta_on_prior_scale[intercept[p]] = p < 4 ? log_centre[1, p] : exp(log_centre[1, p]);
       }
     }
-    target += normal_lupdf(beta_on_prior_scale | beta_prior_mean, beta_prior_sd)
+    target += coefficients_log_prior(beta_on_prior_scale, beta_prior_mean, beta_standardise,
+                                     in_t_term, t_df)
               + log_jacobian_of_intercepts(centre[1], log_centre[1], intercept);
     sd ~ normal(0, sd_prior_sd);
-    if (n_correlated > 0) {
-      subject_correlation ~ lkj_corr_cholesky(lkj_eta[1]);
-    }
+    target += correlations_log_prior(subject_correlation_raw, subject_factor, correlated[1],
+                                     is_lkj[1], correlation_prior[1]);
     if (G > 0) {
-      target += effects_log_density(u[:, :G], sd[subject_sd], subject_correlation);
+      target += effects_log_density(u[:, :G], sd[subject_sd], subject_factor);
     }
   }
   target += log_density;

@@ -3,10 +3,10 @@
 // data. Times are in seconds.
 //
 // Priors
-//   beta ~ normal                        the population's coefficients
-//   u[j] ~ multivariate normal(0, S)     subject j's effects; S has half-normal sds, LKJ correlations
+//   beta ~ normal or t                   the population's coefficients
+//   u[j] ~ multivariate normal(0, S)     subject j's effects; S is in functions/priors.stan
 //   w[i] ~ multivariate normal(0, T)     the same for item i, or for a session within a subject
-//   shares[j] ~ Dirichlet                subject j's shares of the family and of each contaminant
+//   shares[j] ~ pooled or Dirichlet      subject j's shares of the family and of each contaminant
 //
 // Parameters of a trial
 //   theta[j] = from_population * beta + from_subject * u[j]
@@ -30,6 +30,7 @@ functions {
   #include functions/intervals.stan
   #include functions/likelihood.stan
   #include functions/contaminants.stan
+  #include functions/priors.stan
   #include functions/effects.stan
   #include functions/whitening.stan
   #include functions/printing.stan
@@ -49,14 +50,24 @@ data {
   int<lower=0> sessions;
   matrix[C, K] from_population;
   matrix[C, P] from_subject;
-  vector[K] beta_prior_mean;
-  vector<lower=0>[K] beta_prior_sd;
+  vector[K] beta_prior_mean;  // this and the next four: see coefficients_log_prior
+  matrix[K, K] beta_standardise;
+  int<lower=0, upper=K> t_terms;
+  matrix<lower=0, upper=1>[t_terms, K] in_t_term;
+  vector<lower=0>[t_terms] t_df;
   int<lower=0> sds;
   vector<lower=0>[sds] sd_prior_sd;
   array[G] int<lower=1, upper=sds> subject_sd;  // which sd each effect has
   array[Q] int<lower=1, upper=sds> second_sd;
-  array[2] int<lower=0> correlated;  // how many effects: of a subject, and of an item or session
-  vector<lower=0>[2] lkj_eta;
+  // For effect_factor_jacobian: of a subject's effects, and of an item's or a session's.
+  array[2] int<lower=0> correlated;
+  array[2] int<lower=0> unequal;
+  array[2] int<lower=0, upper=1> is_lkj;
+  vector<lower=0>[2] correlation_prior;
+  matrix[G, G] subject_levels;
+  matrix[Q, Q] second_levels;
+  matrix[correlated[1], unequal[1]] subject_unequal;
+  matrix[correlated[2], unequal[2]] second_unequal;
 
   // The V cells, each a distinct value of one parameter (cell_values).
   int<lower=1> V;
@@ -88,14 +99,17 @@ data {
   array[N] int<lower=1, upper=V> rt_nondecision;
   array[E] int<lower=1, upper=V> edge_nondecision;
 
-  // Contaminants (functions/contaminants.stan). The last columns of theta are the logit of the
-  // lapses' accuracy, the shares, and the lapses' log a and log b; each only if it is learned.
+  // Contaminants (functions/contaminants.stan). The last columns of theta are the log of each
+  // pooled share's median odds, the lapses' accuracy, the shares, and the lapses' log a and log b;
+  // each only if it is learned. The accuracy, which is last in beta, is a logit or `above_chance`'s x.
   int<lower=0, upper=1> learn_accuracy;
+  int<lower=0, upper=learn_accuracy> bound_accuracy;
   int<lower=0, upper=3> shares;
   int<lower=0, upper=1> learn_lapses;
   matrix<lower=0, upper=1>[shares, 4] share_kind;
   vector<lower=1>[J] share_trials;
-  vector<lower=0>[shares + 1] concentration;
+  int<lower=0, upper=1> pooled;
+  vector<lower=0>[(shares + 1) * (1 - pooled)] concentration;
   vector[2] lapse_prior_mean;
   vector<lower=0>[2] lapse_prior_sd;
   int<lower=1> g_size;
@@ -127,6 +141,7 @@ transformed data {
   int last_share = C - 2 * learn_lapses;
   int first_share = last_share - shares + 1;
   int first_accuracy = first_share - learn_accuracy;
+  int first_median = first_accuracy - pooled * shares;
   array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
   vector[N] log_rt = log(rt);
   vector[E] log_edge = log(edge_time + zero_time());
@@ -138,8 +153,8 @@ transformed data {
 parameters {
   vector[K * sampling] beta_raw;
   vector[sds * sampling] sd_raw;
-  vector[choose(correlated[1], 2) * sampling] subject_correlation_raw;
-  vector[choose(correlated[2], 2) * sampling] second_correlation_raw;
+  vector[(choose(correlated[1], 2) + unequal[1]) * sampling] subject_correlation_raw;
+  vector[(choose(correlated[2], 2) + unequal[2]) * sampling] second_correlation_raw;
   matrix[J * sampling, P] z;
   vector[I * Q * sampling] item_z;
 
@@ -151,18 +166,20 @@ transformed parameters {
   // The model's parameters, by an exact change of variables from ones that are near standard normal.
   vector[K * sampling] beta;
   vector[sds * sampling] sd = sd_prior_sd[:(sds * sampling)] .* log1p_exp(sd_raw);
-  matrix[correlated[1] * sampling, correlated[1] * sampling] subject_correlation
-    = cholesky_factor_corr_jacobian(subject_correlation_raw, correlated[1] * sampling);
-  matrix[correlated[2] * sampling, correlated[2] * sampling] second_correlation
-    = cholesky_factor_corr_jacobian(second_correlation_raw, correlated[2] * sampling);
+  matrix[G * sampling, G * sampling] subject_factor;
+  matrix[Q * sampling, Q * sampling] second_factor;
   matrix[J * sampling, P] u = z;
   matrix[I * sampling, Q] w = 0 * rep_matrix(sum(beta_raw), I * sampling, Q);
   if (sampling) {
     jacobian += sum(log_inv_logit(sd_raw));
     beta = beta_centre + beta_scale * beta_raw;
-    matrix[Q, Q] second_precision = effect_precision(sd[second_sd], second_correlation);
+    subject_factor
+      = effect_factor_jacobian(subject_correlation_raw, is_lkj[1], subject_levels, subject_unequal);
+    second_factor
+      = effect_factor_jacobian(second_correlation_raw, is_lkj[2], second_levels, second_unequal);
+    matrix[Q, Q] second_precision = effect_precision(sd[second_sd], second_factor);
     if (P > 0) {
-      matrix[G, G] first_precision = effect_precision(sd[subject_sd], subject_correlation);
+      matrix[G, G] first_precision = effect_precision(sd[subject_sd], subject_factor);
       matrix[P, P] precision = subject_precision(first_precision, second_precision, sessions, P);
       matrix[J, P] shift_given_beta = to_matrix(shift - coupling * beta, J, P);
       u = effects_jacobian(z, precision, curvature, shift_given_beta);
@@ -200,8 +217,17 @@ transformed parameters {
     matrix[J, shares] share_raw = theta[:, first_share:last_share];
     matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
     matrix[J, learn_accuracy] accuracy = theta[:, first_accuracy:(first_share - 1)];
+    if (bound_accuracy) {
+      accuracy = above_chance(accuracy, accumulators);
+    }
     matrix[J, 4] odds = contaminant_odds(log_odds, share_kind, accuracy);
-    vector[J] contaminant_prior = share_log_prior(share_raw, log_odds, concentration);
+    vector[J] contaminant_prior = rep_vector(0 * sum(probe), J);
+    if (pooled) {
+      matrix[J, shares] log_median = theta[:, first_median:(first_accuracy - 1)];
+      contaminant_prior += pooled_share_log_prior(share_raw, log_odds, log_median);
+    } else {
+      contaminant_prior += share_log_prior(share_raw, log_odds, concentration);
+    }
     vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
     vector[N] at_rt = contaminant[:N];
     vector[L] in_interval = contaminant[(N + 1):];
@@ -255,23 +281,27 @@ transformed parameters {
 }
 model {
   if (sampling) {
-    beta ~ normal(beta_prior_mean, beta_prior_sd);
+    vector[K] beta_on_prior_scale = beta;
+    if (bound_accuracy) {
+      beta_on_prior_scale[K] = above_chance([[beta[K]]], accumulators)[1, 1];
+      target += log_inv_logit(beta[K]);
+    }
+    target += coefficients_log_prior(beta_on_prior_scale, beta_prior_mean, beta_standardise,
+                                     in_t_term, t_df);
     sd ~ normal(0, sd_prior_sd);
-    if (correlated[1] > 0) {
-      subject_correlation ~ lkj_corr_cholesky(lkj_eta[1]);
-    }
-    if (correlated[2] > 0) {
-      second_correlation ~ lkj_corr_cholesky(lkj_eta[2]);
-    }
+    target += correlations_log_prior(subject_correlation_raw, subject_factor, correlated[1],
+                                     is_lkj[1], correlation_prior[1]);
+    target += correlations_log_prior(second_correlation_raw, second_factor, correlated[2],
+                                     is_lkj[2], correlation_prior[2]);
     if (G > 0) {
-      target += effects_log_density(u[:, :G], sd[subject_sd], subject_correlation);
+      target += effects_log_density(u[:, :G], sd[subject_sd], subject_factor);
     }
     for (s in 1:sessions) {
       matrix[J, Q] effects = u[:, (G + (s - 1) * Q + 1):(G + s * Q)];
-      target += effects_log_density(effects, sd[second_sd], second_correlation);
+      target += effects_log_density(effects, sd[second_sd], second_factor);
     }
     if (I > 0) {
-      target += effects_log_density(w, sd[second_sd], second_correlation);
+      target += effects_log_density(w, sd[second_sd], second_factor);
     }
   }
   target += log_density;

@@ -5,9 +5,12 @@ from rtstan.design.design import Design
 from rtstan.design.priors import (
     LKJ,
     Dirichlet,
+    FisherNormal,
     HalfNormal,
     Normal,
+    Pooled,
     Prior,
+    StudentT,
     parse_prior,
     resolve_priors,
 )
@@ -17,9 +20,12 @@ __all__ = [
     "Cells",
     "Design",
     "Dirichlet",
+    "FisherNormal",
     "HalfNormal",
     "Normal",
+    "Pooled",
     "Prior",
+    "StudentT",
     "parse_prior",
     "resolve_priors",
 ]

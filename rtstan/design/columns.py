@@ -22,13 +22,18 @@ MATCH_PART: Part = (MATCH, False, 0)
 
 @dataclass(frozen=True)
 class Column:
-    """The product of one column from each of some atoms. Equal parts make equal columns."""
+    """The product of one column from each of some atoms. Equal parts make equal columns.
+
+    `level_correlations` has the prior correlation of two levels' contrasts, for each factor in the
+    product that has several.
+    """
 
     parts: frozenset[Part]
     name: str = field(compare=False)
     term: Term = field(compare=False)
     has_basis: bool = field(compare=False)
     has_number: bool = field(compare=False)
+    level_correlations: Mapping[Atom, float] = field(compare=False)
 
     @property
     def is_intercept(self) -> bool:
@@ -39,6 +44,13 @@ class Column:
     def is_match_effect(self) -> bool:
         """Whether it is the whole effect of `match`, overall or within one cell."""
         return [part for part in self.parts if not part[1]] == [MATCH_PART]
+
+    def correlation(self, other: "Column") -> float:
+        """The prior correlation of their coefficients: zero unless they differ only in levels."""
+        if {part[:2] for part in self.parts} != {part[:2] for part in other.parts}:
+            return 0
+        differing = (atom for atom, _, _ in self.parts - other.parts)
+        return math.prod(self.level_correlations.get(atom, 0) for atom in differing)
 
 
 class Coder:
@@ -78,13 +90,13 @@ class Coder:
                 "write a factor with many levels as a group, such as (1 | item)."
             )
         kinds = {self.encoders[atom].kind for atom in block}
+        tied = {atom: self.encoders[atom].level_correlation for atom in block if not block[atom]}
+        shared = "basis" in kinds, "number" in kinds, {atom: r for atom, r in tied.items() if r}
         columns = []
         for picks in product(*(range(len(names)) for names in suffixes.values())):
             parts = list(zip(block, block.values(), picks, strict=True))
             name = ":".join(atom.name + suffixes[atom][k] for atom, _, k in parts) or "Intercept"
-            columns.append(
-                Column(frozenset(parts), name, tuple(block), "basis" in kinds, "number" in kinds)
-            )
+            columns.append(Column(frozenset(parts), name, tuple(block), *shared))
         return columns
 
 

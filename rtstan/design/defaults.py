@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from rtstan.design.priors import LKJ, HalfNormal, Normal, Prior
+from rtstan.design.priors import LKJ, FisherNormal, HalfNormal, Normal, Prior, StudentT
 from rtstan.families.base import Parameter
 
-CORRELATION = LKJ(2)
+CORRELATION = FisherNormal(0.6)
+EFFECT_DF = 4
 
 
 def default_priors(
@@ -24,12 +25,25 @@ def default_priors(
         elif row.match_effect and parameter.match:
             priors[row.name] = Normal(*parameter.match)
         else:
-            priors[row.name] = Normal(0, _readable(parameter.effect_sd * row.scale))
+            priors[row.name] = StudentT(EFFECT_DF, 0, _readable(parameter.effect_sd * row.scale))
     for row in sds.itertuples():
         of_intercept, of_effect = parameters[row.parameter].subject_sds
         scale = of_intercept if row.intercept else _readable(of_effect * row.scale)
         priors[row.name] = HalfNormal(scale)
     return priors | {f"cor({group})": CORRELATION for group in correlated_groups}
+
+
+def alternative_priors(defaults: Mapping[str, Prior]) -> dict[str, Prior]:
+    """An example of the other family that each of these defaults may be replaced with."""
+    alternatives: dict[str, Prior] = {}
+    for name, prior in defaults.items():
+        if isinstance(prior, Normal):
+            alternatives[name] = StudentT(EFFECT_DF, prior.mean, prior.sd)
+        elif isinstance(prior, StudentT):
+            alternatives[name] = Normal(prior.mean, prior.scale)
+        elif isinstance(prior, FisherNormal):
+            alternatives[name] = LKJ(2)
+    return alternatives
 
 
 def _readable(sd: float) -> float:

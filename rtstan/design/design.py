@@ -14,7 +14,8 @@ from rtstan.design.cells import Cells, collapse
 from rtstan.design.columns import Column
 from rtstan.design.defaults import default_priors
 from rtstan.design.description import describe, formulas_by_link
-from rtstan.design.effects import Effect, effect_table, group_effects, sd_table
+from rtstan.design.effects import Effect, effect_correlation, effect_table, group_effects, sd_table
+from rtstan.design.exchangeable import level_correlation
 from rtstan.design.formula import Formula, parse_formula, term_name
 from rtstan.design.grid import reporting_grid
 from rtstan.design.grouping import (
@@ -56,6 +57,9 @@ class Design:
         nested factor's, slot after slot.
     sds
         A row for each group-level sd: `name`, `group`, `parameter`, `scale` and `intercept`.
+    level_correlations
+        The prior correlations that make levels exchangeable: among the "population" coefficients,
+        a "subject"'s own effects, and the effects of one level of the "second" factor.
     second
         The grouping factor besides the subject, if any.
     predictors, grouping_columns
@@ -92,6 +96,14 @@ class Design:
         self.coefficients = _coefficient_table(parameters, scales)
         self.sds = sd_table(by_subject + self._second_effects, scales)
         self.n_correlated = sum(effect.correlated for effect in by_subject)
+        self.level_correlations = {
+            "population": level_correlation(
+                [column for p in parameters.values() for column in p.population],
+                list(self.coefficients["parameter"]),
+            ),
+            "subject": effect_correlation(by_subject),
+            "second": effect_correlation(self._second_effects),
+        }
         self._slots = self._nested_slots(len(by_subject))
         self._n_slots = 0 if self._slots is None else int(self._slots.max()) + 1
         self.second = self._second_factor(grouping) if grouping else None

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rtstan.arrays import Floats
 from rtstan.design.columns import MATCH_PART, Column
+from rtstan.design.exchangeable import level_correlation
 from rtstan.design.formula import term_name
 from rtstan.design.predictor import Varying
 
@@ -20,6 +22,7 @@ class Effect:
     column: Column
     loadings: dict[Column, float]
     correlated: bool
+    side: str  # "[match]", "[mismatch]" or ""
 
     @property
     def sd_name(self) -> str:
@@ -45,8 +48,14 @@ def group_effects(group: str, varying: Mapping[str, Varying]) -> list[Effect]:
             for side, loadings in sides.items():
                 name = f"{parameter}{side}: {column.name}"
                 correlated = column in terms.correlated
-                effects.append(Effect(name, parameter, group, column, loadings, correlated))
+                effects.append(Effect(name, parameter, group, column, loadings, correlated, side))
     return sorted(effects, key=lambda effect: not effect.correlated)
+
+
+def effect_correlation(effects: Sequence[Effect]) -> Floats:
+    """The prior correlations that make the effects of a factor's levels exchangeable."""
+    owners = [(effect.parameter, effect.side) for effect in effects]
+    return level_correlation([effect.column for effect in effects], owners)
 
 
 def sd_table(

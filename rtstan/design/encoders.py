@@ -23,6 +23,7 @@ class Encoder(ABC):
     kind: ClassVar[Literal["factor", "number", "basis"]]
     learned: ClassVar[tuple[str, ...]] = ()  # the attributes that settle its columns
     atom: Atom
+    level_correlation = 0.0  # the prior's, of two of a factor's contrasts: see exchangeable.py
 
     @abstractmethod
     def suffixes(self, full: bool) -> list[str]:
@@ -66,7 +67,7 @@ class Factor(Encoder):
     """Sum coding: each level but the first has a column, in which the first level is -1."""
 
     kind = "factor"
-    learned = ("levels", "contrasts")
+    learned = ("levels", "contrasts", "level_correlation")
 
     def __init__(self, atom: Atom, values: pd.Series) -> None:
         if (count := values.nunique()) > limits.MAX_COEFFICIENTS:
@@ -90,6 +91,8 @@ class Factor(Encoder):
                 f"The factor {atom.name} has only one level, {self.levels[0]!r}, so it has no "
                 "effect to estimate. Leave it out."
             )
+        if len(self.levels) > 2:
+            self.level_correlation = -1 / (len(self.levels) - 1)
 
     def suffixes(self, full: bool) -> list[str]:
         return [f"[{level}]" for level in (self.levels if full else self.levels[1:])]

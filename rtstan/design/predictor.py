@@ -13,6 +13,7 @@ from rtstan.design.atoms import Atom
 from rtstan.design.columns import Coder, Column, design_matrix
 from rtstan.design.distinct import distinct, is_constant_within
 from rtstan.design.encoders import Encoder, learn_encoder
+from rtstan.design.exchangeable import level_correlation, level_sets
 from rtstan.design.formula import Formula, GroupTerm, Term, term_name, unique_terms
 from rtstan.design.grouping import Grouping
 from rtstan.design.patterns import find_patterns, is_of_accumulator
@@ -108,18 +109,26 @@ class LinearPredictor:
         return design_matrix(self.shared + self.by_second.columns, self.encoders, frame)
 
     def checked_scales(self) -> dict[Column, float]:
-        """Refuse aliased columns; return 1 / sd for those with a covariate, and 1 for the rest."""
+        """Refuse aliased columns; return 1 / sd for those with a covariate, and 1 for the rest.
+
+        The columns of a factor's levels get one sd: that of their sum under a prior of scale one.
+        """
         columns = self.shared + self.by_second.columns
         values = self.matrix(self.patterns.frame)
         for used in self.population, self.by_subject.columns, self.by_second.columns:
             check_rank(values[:, [columns.index(c) for c in used]], [c.name for c in used])
-        scales = dict.fromkeys(columns, 1.0)
         for column, x in zip(columns, values.T, strict=True):
-            if column.has_number:
-                deviations = x - np.average(x, weights=self.patterns.counts)
-                if np.ptp(x) <= 1e-9 * np.abs(x).max():
-                    raise InputError(f"{column.name} is the same on every trial. Leave it out.")
-                scales[column] = np.average(deviations**2, weights=self.patterns.counts) ** -0.5
+            if column.has_number and np.ptp(x) <= 1e-9 * np.abs(x).max():
+                raise InputError(f"{column.name} is the same on every trial. Leave it out.")
+        scales = dict.fromkeys(columns, 1.0)
+        numeric = [column for column in scales if column.has_number]
+        correlation = level_correlation(numeric, [self.name] * len(numeric))
+        sets = level_sets(correlation)
+        for members in (np.flatnonzero(sets == each) for each in set(sets)):
+            block = values[:, [columns.index(numeric[k]) for k in members]]
+            covariance = np.cov(block.T, aweights=self.patterns.counts, bias=True)
+            scale = (covariance * correlation[np.ix_(members, members)]).sum() ** -0.5
+            scales |= {numeric[k]: scale for k in members}
         return scales
 
     def _check_variables(self) -> None:

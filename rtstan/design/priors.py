@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
+from types import MappingProxyType
 from typing import ClassVar
 
 from rtstan.errors import InputError, suggest
@@ -48,6 +49,21 @@ class Normal(Prior):
 
 
 @dataclass(frozen=True)
+class StudentT(Prior):
+    """For a coefficient, on its link scale: like a normal, but a large value is not held back."""
+
+    family = "student_t"
+    df: float
+    mean: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "df", self._checked("df", self.df))
+        object.__setattr__(self, "mean", self._checked("mean", self.mean, positive=False))
+        object.__setattr__(self, "scale", self._checked("scale", self.scale))
+
+
+@dataclass(frozen=True)
 class HalfNormal(Prior):
     """For a group-level sd: the positive half of a normal with mean 0 and this `sd`."""
 
@@ -69,9 +85,41 @@ class LKJ(Prior):
         object.__setattr__(self, "eta", self._checked("eta", self.eta))
 
 
+@dataclass(frozen=True)
+class FisherNormal(Prior):
+    """For a correlation matrix: its generalised Fisher z values are normal, with this `sd`.
+
+    Unlike an LKJ prior, it leaves each correlation about as free among many effects as among two.
+    """
+
+    family = "fisher_normal"
+    sd: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sd", self._checked("sd", self.sd))
+        if self.sd > 1:  # a wider one is mostly at -1 and 1, where the matrix has no inverse
+            raise InputError(f"The sd of a {self.family} prior is at most 1, not {self.sd:g}.")
+
+
+@dataclass(frozen=True)
+class Pooled(Prior):
+    """For contaminants' shares that are learned from all the subjects together.
+
+    The median subject's odds of each kind are log-normal: around `odds`, with this `sd` of the log.
+    """
+
+    family = "pooled"
+    odds: float
+    sd: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "odds", self._checked("odds", self.odds))
+        object.__setattr__(self, "sd", self._checked("sd", self.sd))
+
+
 @dataclass(frozen=True, init=False)
 class Dirichlet(Prior):
-    """For shares that sum to one."""
+    """For shares that sum to one, and that are learned for each subject apart."""
 
     family = "dirichlet"
     concentrations: tuple[float, ...]
@@ -87,7 +135,7 @@ class Dirichlet(Prior):
         return self.concentrations
 
 
-_FAMILIES = {family.__name__.lower(): family for family in (Normal, HalfNormal, LKJ, Dirichlet)}
+_FAMILIES = {family.__name__.lower(): family for family in Prior.__subclasses__()}
 
 
 def parse_prior(text: str) -> Prior:
@@ -101,15 +149,20 @@ def parse_prior(text: str) -> Prior:
         except (TypeError, ValueError):
             pass
     raise InputError(
-        f"Cannot read the prior {text!r}. Write normal(mean, sd), half_normal(sd), lkj(eta) or "
-        "dirichlet(a, b, ...), with numbers."
+        f"Cannot read the prior {text!r}. Write normal(mean, sd), student_t(df, mean, scale), "
+        "half_normal(sd), fisher_normal(sd), lkj(eta), pooled(odds, sd) or dirichlet(a, b, ...), "
+        "with numbers."
     )
 
 
 def resolve_priors(
-    defaults: dict[str, Prior], given: Mapping[str, Prior | str]
+    defaults: dict[str, Prior],
+    given: Mapping[str, Prior | str],
+    alternatives: Mapping[str, Prior] = MappingProxyType({}),
 ) -> dict[str, Prior]:
-    """The defaults, with those that `given` names replaced.
+    """The defaults, with those that `given` names replaced, each by a prior of the same family.
+
+    A name with an example among the `alternatives` takes that family too.
 
     A key is an exact name, a term (all its columns) or a pattern with `*`. Exact beats term, term
     beats pattern, and a longer pattern beats a shorter, so the order of `given` never matters.
@@ -129,6 +182,9 @@ def resolve_priors(
             claims.setdefault(name, []).append((rank, key, prior))
 
     resolved = dict(defaults)
+    examples = {name: [prior] for name, prior in defaults.items()}
+    for name in alternatives.keys() & defaults.keys():
+        examples[name].append(alternatives[name])
     for name, rivals in claims.items():
         rank, key, prior = max(rivals, key=lambda claim: claim[0])
         for other_rank, other_key, other in rivals:
@@ -136,10 +192,11 @@ def resolve_priors(
                 raise InputError(
                     f"Both {key!r} and {other_key!r} set the prior for {name!r}. Give it by name."
                 )
-        if _shape(prior) != _shape(defaults[name]):
-            suited = [n for n, default in defaults.items() if _shape(default) == _shape(prior)]
+        if _shape(prior) not in map(_shape, examples[name]):
+            suited = [n for n in defaults if _shape(prior) in map(_shape, examples[n])]
             raise InputError(
-                f"{key!r} gives {prior} to {name!r}, which takes a prior like {defaults[name]}. "
+                f"{key!r} gives {prior} to {name!r}, which takes a prior like "
+                f"{' or '.join(map(str, examples[name]))}. "
                 + (f"{prior} would suit {_listed(suited)}." if suited else "")
             )
         resolved[name] = prior

@@ -29,7 +29,8 @@ class GaussianPrior:
 
     `precision` gives the prior precision of u, for all subjects or for each, from each subject's
     expected `u u'`; None asks for a first guess. An effect whose prior is not Gaussian has that
-    prior in the likelihood, and a precision of zero here.
+    prior in the likelihood, and a precision of zero here. `beta_precision` does the same for
+    (beta - beta_mean) / beta_sd, if its elements are not independent standard normals.
     """
 
     from_population: Floats
@@ -37,6 +38,17 @@ class GaussianPrior:
     beta_mean: Floats
     beta_sd: Floats
     precision: Callable[[Floats | None], Floats]
+    beta_precision: Callable[[Floats | None], Floats] | None = None
+
+    def precision_of_beta(self, mean: Floats | None, covariance: Floats | float = 0.0) -> Floats:
+        """Given beta's rough posterior; a `mean` of None asks for a first guess."""
+        scales = np.outer(self.beta_sd, self.beta_sd)
+        if self.beta_precision is None:
+            return np.eye(len(scales)) / scales
+        if mean is None:
+            return self.beta_precision(None) / scales
+        away = mean - self.beta_mean
+        return self.beta_precision((covariance + np.outer(away, away)) / scales) / scales
 
 
 @dataclass(frozen=True)
@@ -144,7 +156,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
     curvature += _unwhitened(residual.mT @ residual, factor, lambda x: np.sqrt(1 + x.clip(0)) - 1)
     curvature += RIDGE * identity * _longest_steps(hierarchy, precision)[1]
     local = Quadratics(curvature, gradient.mean(axis=0) + np.matvec(curvature, centre))
-    pilot = _fit_population(local, hierarchy, precision, iterations=1)
+    pilot = _fit_population(local, hierarchy, precision, beta.mean(axis=0), iterations=1)
     return dataclasses.replace(pilot, beta=beta.mean(axis=0), u=u.mean(axis=0))
 
 
@@ -189,16 +201,21 @@ def _longest_steps(hierarchy: GaussianPrior, precision: Floats) -> tuple[Floats,
 
 
 def _fit_population(
-    local: Quadratics, hierarchy: GaussianPrior, precision: Floats, iterations: int = 8
+    local: Quadratics,
+    hierarchy: GaussianPrior,
+    precision: Floats,
+    rough_beta: Floats | None = None,
+    iterations: int = 8,
 ) -> Pilot:
-    """EM for the prior precision, in the Gaussian model that the quadratics make."""
+    """EM for the prior precisions, in the Gaussian model that the quadratics make."""
     F, R = hierarchy.from_population, hierarchy.from_subject
     of_u = Quadratics(R.T @ local.curvature @ R, local.shift @ R)
     coupling = R.T @ local.curvature @ F
-    beta_curvature = F.T @ local.curvature.sum(axis=0) @ F + np.diag(hierarchy.beta_sd**-2.0)
-    beta_shift = local.shift.sum(axis=0) @ F + hierarchy.beta_mean / hierarchy.beta_sd**2
+    beta_precision = hierarchy.precision_of_beta(rough_beta)
     for _ in range(iterations):
         used = precision
+        beta_curvature = F.T @ local.curvature.sum(axis=0) @ F + beta_precision
+        beta_shift = local.shift.sum(axis=0) @ F + beta_precision @ hierarchy.beta_mean
         conditional = np.linalg.inv(of_u.curvature + precision)
         slope = conditional @ coupling
         beta_covariance = np.linalg.inv(beta_curvature - (coupling.mT @ slope).sum(axis=0))
@@ -207,6 +224,7 @@ def _fit_population(
         u = np.matvec(conditional, of_u.shift) - slope @ beta
         u_covariance = conditional + slope @ beta_covariance @ slope.mT
         precision = hierarchy.precision(u_covariance + u[:, :, None] * u[:, None])
+        beta_precision = hierarchy.precision_of_beta(beta, beta_covariance)
     total = F - R @ slope
     covariance = R @ conditional @ R.T + total @ beta_covariance @ total.mT
     covariance += 1e-6 * np.eye(len(F)) * covariance

@@ -16,14 +16,33 @@ matrix share_log_odds(matrix x, data vector trials) {
   return 2 * log(log1p_exp(x)) - rep_matrix(log(trials), cols(x));
 }
 
+/** The log Jacobian of each row of share_log_odds, up to a constant. */
+vector share_log_derivative(matrix x) {
+  return -(log1p_exp(-x) + log(log1p_exp(x))) * ones_vector(cols(x));
+}
+
 /**
  * Each subject's Dirichlet log prior, up to a constant, as a density in the x of share_log_odds.
  * The first `concentration` belongs to the modelled process.
  */
 vector share_log_prior(matrix x, matrix log_odds, data vector concentration) {
-  vector[cols(x)] ones = ones_vector(cols(x));
-  return log_odds * concentration[2:] - sum(concentration) * log1p(exp(log_odds) * ones)
-         - (log1p_exp(-x) + log(log1p_exp(x))) * ones;
+  return log_odds * concentration[2:] + share_log_derivative(x)
+         - sum(concentration) * log1p(exp(log_odds) * ones_vector(cols(x)));
+}
+
+/**
+ * The same for shares that are pooled over subjects. A subject's odds of each kind are three times
+ * the population's median, whose log is `log_median`, times a beta prime(1/2, 1) variable. That has
+ * a median of 1/3, and a tail so heavy that it passes r with a probability near 1 / (2 r).
+ */
+vector pooled_share_log_prior(matrix x, matrix log_odds, matrix log_median) {
+  matrix[rows(x), cols(x)] log_ratio = log_odds - log_median - log(3);
+  return (0.5 * log_ratio - 1.5 * log1p_exp(log_ratio)) * ones_vector(cols(x)) + share_log_derivative(x);
+}
+
+/** A logit above that of a random choice among n responses, from an unconstrained x. */
+matrix above_chance(matrix x, int n) {
+  return log1p_exp(x) - log(n - 1);
 }
 
 /**

@@ -1,14 +1,9 @@
-// Zero-mean Gaussian effects of subjects or items, with sds `sd`. The first effects are correlated,
-// with Cholesky factor `correlation`, which may be empty; the rest are independent.
+// Zero-mean Gaussian effects of subjects or items. Their covariance matrix has the Cholesky factor
+// diag(sd) * factor, with `factor` from effect_factor_jacobian (priors.stan).
 
 /** The effects' precision matrix. */
-matrix effect_precision(vector sd, matrix correlation) {
-  int n = rows(correlation);
-  matrix[rows(sd), rows(sd)] precision = diag_matrix(inv_square(sd));
-  if (n > 0) {
-    precision[:n, :n] = chol2inv(diag_pre_multiply(sd[:n], correlation));
-  }
-  return precision;
+matrix effect_precision(vector sd, matrix factor) {
+  return chol2inv(diag_pre_multiply(sd, factor));
 }
 
 /**
@@ -28,10 +23,10 @@ matrix subject_precision(matrix precision, matrix session_precision, int session
 }
 
 /** Log density, up to a constant, of effects that hold one group in each row. */
-real effects_log_density(matrix effects, vector sd, matrix correlation) {
-  matrix[rows(sd), rows(sd)] precision = effect_precision(sd, correlation);
+real effects_log_density(matrix effects, vector sd, matrix factor) {
+  matrix[rows(sd), rows(sd)] precision = effect_precision(sd, factor);
   return -0.5 * sum((effects * precision) .* effects)
-         - rows(effects) * (sum(log(sd)) + sum(log(diagonal(correlation))));
+         - rows(effects) * (sum(log(sd)) + sum(log(diagonal(factor))));
 }
 
 /** Each subject's coefficients, a row each: from_population * beta + from_subject * u[j]. */

@@ -81,7 +81,7 @@ class DecompositionHierarchy(Hierarchy):
         The data fix the mean and spread of RT, so those have wide priors around the `start`, and
         the ratio takes all of the sensorimotor mean's prior.
         """
-        mean, sd = self.beta_mean.copy(), self.beta_sd.copy()
+        mean, sd = self.beta_prior.mean.copy(), self.beta_prior.scale.copy()
         at, centre = self._in_beta, start.mean(axis=0)
         for name in at.keys() & ROUGH_PRIOR_SDS.keys():
             mean[at[name]], sd[at[name]] = centre[self._in_theta[name]], ROUGH_PRIOR_SDS[name]

@@ -14,7 +14,7 @@ from rtstan.models.shared.mixture import OMISSION_CONCENTRATION, SHARES_PRIOR, M
 from rtstan.trials import Trials
 from rtstan.trials.wording import count, option, some
 
-MIXTURE = Mixture((10, 0.5), slow="uniform", slow_name="outlier_share")
+MIXTURE = Mixture((10, 0.5), pooled=True, slow="uniform", slow_name="outlier_share")
 
 
 class Outliers(Contaminants):

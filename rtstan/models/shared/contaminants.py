@@ -5,22 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from rtstan.arrays import Floats, Ints
-from rtstan.design import Prior
-from rtstan.models.shared.mixture import LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
+from rtstan.design import Normal, Pooled, Prior
+from rtstan.models.shared.mixture import ACCURACY, LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 
-LEAST_ODDS = 1e-300  # a prior draw of a share can round to zero, which has no unconstrained value
+LEAST = 1e-150  # a draw can round to its lower limit, which has no unconstrained value
 
 
 class Contaminants:
     """A mixture with its priors, as it applies to the fitted trials.
 
-    Its parameters are the last `n_columns` of theta: the logit of the lapses' accuracy, which all
-    subjects share, and then the `n_free` that are each subject's own: the shares, unconstrained,
-    and log a and log b. Among draws they are the last of `beta`, `share` and `lapse`.
+    Its parameters are the last `n_columns` of theta. First come the `coefficients`, which all
+    subjects share: the log of each pooled share's median odds, and the lapses' accuracy. Then come
+    the `n_free` that are each subject's own: the shares, unconstrained, and log a and log b. Among
+    draws they are the last of `beta`, `share` and `lapse`.
     """
 
     def __init__(self, mixture: Mixture, trials: Trials, priors: Mapping[str, Prior]) -> None:
@@ -28,9 +30,20 @@ class Contaminants:
         self.shares = mixture.shares(trials)
         self.learns_accuracy = mixture.learns_accuracy(trials)
         self.learns_lapses = mixture.slow == "learned"
+        self._is_bounded = self.learns_accuracy and mixture.above_chance
+
+        prior = priors.get(SHARES_PRIOR)
+        self.coefficients: dict[str, Prior] = {}
+        if isinstance(prior, Pooled):
+            median = Normal(math.log(prior.odds), prior.sd)
+            self.coefficients = {f"median {name} (log odds)": median for name in self.shares}
+            prior = mixture.dirichlet(trials)  # only for starting values and the shares' scale
+        self.pooled = bool(self.coefficients)
+        if self.learns_accuracy:
+            self.coefficients[ACCURACY] = priors[ACCURACY]
         self.n_free = len(self.shares) + 2 * self.learns_lapses
-        self.n_columns = self.learns_accuracy + self.n_free
-        self._concentration = np.array(priors[SHARES_PRIOR].arguments if self.shares else [1.0])
+        self.n_columns = len(self.coefficients) + self.n_free
+        self._concentration = np.array(prior.arguments if prior else [1.0])
         self._share_trials = np.bincount(trials.subject) + 1 + self._concentration.sum()
         lapse = [priors[name].arguments if self.learns_lapses else (0, 1) for name in LAPSE]
         self._lapse_mean, self._lapse_sd = np.array(lapse, dtype=float).T
@@ -42,11 +55,13 @@ class Contaminants:
         kinds = {self.mixture.fast_name: 0, self.mixture.slow_name: 1, OMISSION_SHARE: 3}
         return {
             "learn_accuracy": self.learns_accuracy,
+            "bound_accuracy": self._is_bounded,
+            "pooled": self.pooled,
             "shares": len(self.shares),
             "learn_lapses": self.learns_lapses,
             "share_kind": np.eye(4)[[kinds[name] for name in self.shares]],
             "share_trials": self._share_trials,
-            "concentration": self._concentration,
+            "concentration": self._concentration[: 0 if self.pooled else None],
             "lapse_prior_mean": self._lapse_mean,
             "lapse_prior_sd": self._lapse_sd,
         }
@@ -66,31 +81,55 @@ class Contaminants:
         shares = self._concentration[1:] / self._concentration.sum()
         raw = np.sqrt(np.outer(self._share_trials, shares) / 2)
         lapse = np.tile(self._lapse_mean[: 2 * self.learns_lapses], (len(raw), 1))
-        return np.hstack([np.zeros((len(raw), int(self.learns_accuracy))), raw, lapse])
+        shared = np.r_[np.log(shares / 2) if self.pooled else [], [0] * self.learns_accuracy]
+        return np.hstack([np.tile(shared, (len(raw), 1)), raw, lapse])
+
+    def reported_beta(self, beta: Floats) -> Floats:
+        """The Stan program's beta, with the lapses' accuracy as a logit."""
+        if not self._is_bounded:
+            return beta
+        logit = self._chance_logit() + np.logaddexp(0, beta[..., -1:])
+        return np.concatenate([beta[..., :-1], logit], axis=-1)
+
+    def within_bounds(self, beta: Floats, rng: np.random.Generator) -> Floats:
+        """Prior draws of beta, with the lapses' accuracy drawn again from above chance."""
+        if not self._is_bounded:
+            return beta
+        mean, sd = self.coefficients[ACCURACY].arguments
+        above = stats.truncnorm((self._chance_logit() - mean) / sd, np.inf, mean, sd)
+        return np.column_stack([beta[:, :-1], above.rvs(len(beta), rng)])
 
     def from_theta(self, theta: Floats) -> Draws:
         """`share`, `mean_share` and `lapse`, from draws of theta with any leading axes."""
         free = theta[..., theta.shape[-1] - self.n_free :]
         raw, log_lapse = np.split(free, [len(self.shares)], axis=-1)
         odds = np.logaddexp(0, raw) ** 2 / self._share_trials[:, None]
-        return _named(odds / (1 + odds.sum(axis=-1, keepdims=True)), np.exp(log_lapse))
+        return _named(_shares(odds), np.exp(log_lapse))
 
     def to_theta(self, draws: Draws) -> Floats:
         """Their columns of theta: draws by subjects by columns."""
         share = draws["share"]
-        odds = np.maximum(share / (1 - share.sum(axis=2, keepdims=True)), LEAST_ODDS)
-        softplus = np.sqrt(odds * self._share_trials[:, None])
-        columns = [softplus + np.log(-np.expm1(-softplus))]
-        if self.learns_accuracy:
-            columns.insert(0, draws["beta"][:, None, -1:].repeat(share.shape[1], axis=1))
+        odds = share / (1 - share.sum(axis=2, keepdims=True))
+        columns = [_inverse_softplus(np.sqrt(odds * self._share_trials[:, None]))]
+        if self.coefficients:
+            shared = draws["beta"][:, None, -len(self.coefficients) :].repeat(odds.shape[1], axis=1)
+            if self._is_bounded:
+                shared[..., -1] = _inverse_softplus(shared[..., -1] - self._chance_logit())
+            columns.insert(0, shared)
         if self.learns_lapses:
             columns.append(np.log(draws["lapse"]))
         return np.dstack(columns)
 
-    def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
-        """`share`, `mean_share` and `lapse`."""
+    def prior_draws(self, n: int, rng: np.random.Generator, beta: Floats | None = None) -> Draws:
+        """`share`, `mean_share` and `lapse`. Pooled shares need the draws of `beta`."""
         size, kept = (n, self._trials.n_subjects), 2 * self.learns_lapses
-        share = rng.dirichlet(self._concentration, size)[..., 1:]
+        if self.pooled and beta is not None:
+            median = np.exp(beta[:, None, -len(self.coefficients) :][..., : len(self.shares)])
+            shape = *size, len(self.shares)
+            odds = 3 * median * rng.gamma(0.5, size=shape) / rng.exponential(size=shape)
+            share = _shares(odds)
+        else:
+            share = rng.dirichlet(self._concentration, size)[..., 1:]
         lapse = rng.lognormal(self._lapse_mean[:kept], self._lapse_sd[:kept], (*size, kept))
         return _named(share, lapse)
 
@@ -121,13 +160,30 @@ class Contaminants:
                 "learned": "log-normal(a, b) in ms, with each subject's own a and b",
             }[mixture.slow]
             choice = "with one learned accuracy" if self.learns_accuracy else "choosing at random"
+            choice += ", at chance or above" * self._is_bounded
             lines.append(f"slow lapses: {time}, {choice}")
         if OMISSION_SHARE in self.shares:
             lines.append("omissions: trials that the subject never started")
         if not lines:
             return "Contaminants: none"
         lines.append(f"each subject's {SHARES_PRIOR}: {', '.join(['the model', *self.shares])}")
+        if self.pooled:
+            lines.append(
+                "pooled: each kind's median odds are learned, and a subject's may be far off"
+            )
         return "\n  ".join(["Contaminants", *lines])
+
+    def _chance_logit(self) -> float:
+        return -math.log(len(self._trials.accumulators) - 1)
+
+
+def _shares(odds: Floats) -> Floats:
+    return odds / (1 + odds.sum(axis=-1, keepdims=True))
+
+
+def _inverse_softplus(y: Floats) -> Floats:
+    y = np.maximum(y, LEAST)
+    return y + np.log(-np.expm1(-y))
 
 
 def _named(share: Floats, lapse: Floats) -> Draws:

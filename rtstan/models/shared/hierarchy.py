@@ -6,54 +6,61 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from rtstan.arrays import Floats
+from rtstan.arrays import Floats, Ints
 from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.shared.cells import item_shape
+from rtstan.models.shared.coefficients import CoefficientPrior
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.groups import Group
-from rtstan.models.shared.mixture import ACCURACY
 
 
 class Hierarchy:
     """theta = from_population @ beta + from_subject @ u, with the contaminants' columns last."""
 
     def __init__(self, design: Design, contaminants: Contaminants, priors: Mapping[str, Prior]):
-        self.coefficients = [
-            *design.coefficients["name"],
-            *[ACCURACY] * contaminants.learns_accuracy,
-        ]
-        self.sds = list(design.sds["name"])
-        # A half-normal prior gives only its sd.
-        normals = [(0, *priors[name].arguments)[-2:] for name in self.coefficients]
-        self.beta_mean, self.beta_sd = np.array(normals).T
-        self.sd_scale = np.array([priors[name].arguments[0] for name in self.sds])
-
-        by_subject = design.effects[design.effects["slot"] < 0]
-        self.subjects = Group(
-            "subject",
-            list(by_subject["name"]),
-            by_subject["sd"].to_numpy(),
-            design.n_correlated,
-            priors,
+        self._contaminants = contaminants
+        stated = {name: priors[name] for name in design.coefficients["name"]}
+        stated |= contaminants.coefficients
+        self.coefficients = list(stated)
+        terms = design.coefficients["parameter"] + ": " + design.coefficients["term"]
+        shared = len(contaminants.coefficients)
+        self.beta_prior = CoefficientPrior(
+            list(stated.values()),
+            [*terms, *contaminants.coefficients],
+            block_diag(design.level_correlations["population"], np.eye(shared)),
         )
-        self.second = Group("", [], np.zeros(0, dtype=np.int64), 0, priors)
+        self.sds = list(design.sds["name"])
+        sd_priors = [priors[name] for name in self.sds]
+        self.sd_scale = np.array([prior.arguments[0] for prior in sd_priors])
+
+        by_subject, levels = design.effects[design.effects["slot"] < 0], design.level_correlations
+        self.subjects = Group(
+            "subject", by_subject, design.n_correlated, levels["subject"], sd_priors, priors
+        )
+        self.second = Group("", by_subject[:0], 0, levels["second"], sd_priors, priors)
         self.sessions = 0
         if second := design.second:
-            names, sd = list(second.effects["name"]), second.effects["sd"].to_numpy()
-            self.second = Group(second.name, names, sd, second.n_correlated, priors)
+            self.second = Group(
+                second.name,
+                second.effects,
+                second.n_correlated,
+                levels["second"],
+                sd_priors,
+                priors,
+            )
             self.sessions = second.n_slots
+        self._groups = {"subject": self.subjects, "second": self.second}
+        self.sampled_sds = np.unique(np.r_[self.subjects.sampled_sd, self.second.sampled_sd])
         self.n_items = item_shape(design)[0]
         self.n_free = contaminants.n_free
 
         placed = np.eye(contaminants.n_columns)
-        self.from_population = block_diag(
-            design.population, placed[:, : contaminants.learns_accuracy]
-        )
-        self.from_subject = block_diag(design.subject, placed[:, contaminants.learns_accuracy :])
+        self.from_population = block_diag(design.population, placed[:, :shared])
+        self.from_subject = block_diag(design.subject, placed[:, shared:])
 
     def stan_data(self) -> dict[str, Any]:
-        return {
+        data = self.beta_prior.stan_data() | {
             "C": len(self.from_population),
             "K": len(self.coefficients),
             "P": self.from_subject.shape[1],
@@ -63,16 +70,30 @@ class Hierarchy:
             "sessions": self.sessions,
             "from_population": self.from_population,
             "from_subject": self.from_subject,
-            "beta_prior_mean": self.beta_mean,
-            "beta_prior_sd": self.beta_sd,
-            "sds": len(self.sds),
-            "sd_prior_sd": self.sd_scale,
-            "subject_sd": self.subjects.sd + 1,
-            "second_sd": self.second.sd + 1,
-            "correlated": [self.subjects.correlated, self.second.correlated],
+            "sds": len(self.sampled_sds),
+            "sd_prior_sd": self.sd_scale[self.sampled_sds],
             "traded": 0,
-            "lkj_eta": [self.subjects.eta, self.second.eta],
         }
+        for name, group in self._groups.items():
+            data[f"{name}_sd"] = self._among_sampled(group) + 1
+            data[f"{name}_levels"] = np.linalg.cholesky(group.levels)
+            data[f"{name}_unequal"] = group.unequal
+        groups = self._groups.values()
+        return data | {
+            "correlated": [group.correlated for group in groups],
+            "unequal": [group.unequal.shape[1] for group in groups],
+            "is_lkj": [int(group.is_lkj) for group in groups],
+            "correlation_prior": [group.prior.arguments[0] for group in groups],
+        }
+
+    def variation(self, sampled_sd: Floats, factors: Mapping[str, Floats]) -> dict[str, Floats]:
+        """`sd` and `correlation`, from draws of the sampled sds and of each group's factor."""
+        sd, correlations = np.empty((*sampled_sd.shape[:-1], len(self.sds))), []
+        for name, group in self._groups.items():
+            ratio, correlation = group.from_factor(factors[name])
+            sd[..., group.sd] = ratio * sampled_sd[..., self._among_sampled(group)]
+            correlations.append(correlation)
+        return {"sd": sd, "correlation": np.concatenate(correlations, axis=-1)}
 
     def theta(self, beta: Floats, u: Floats) -> Floats:
         """Each subject's coefficients, from draws of beta and u with any leading axes."""
@@ -91,11 +112,17 @@ class Hierarchy:
 
     def reported_beta(self, beta: Floats) -> Floats:
         """The Stan program's beta, on the scales of its priors."""
-        return beta
+        return self._contaminants.reported_beta(beta)
 
     def for_pilot(self) -> GaussianPrior:
+        beta = self.beta_prior
         return GaussianPrior(
-            self.from_population, self.from_subject, self.beta_mean, self.beta_sd, self._precision
+            self.from_population,
+            self.from_subject,
+            beta.mean,
+            beta.scale,
+            self._precision,
+            beta.precision,
         )
 
     def split(self, matrices: Floats) -> tuple[Floats, Floats]:
@@ -107,13 +134,10 @@ class Hierarchy:
 
     def draw_population(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Prior draws of beta, the sds and the correlations."""
-        return {
-            "beta": rng.normal(self.beta_mean, self.beta_sd, (n, len(self.beta_mean))),
-            "sd": np.abs(rng.normal(0, self.sd_scale, (n, len(self.sds)))),
-            "correlation": np.hstack(
-                [g.draw_correlations(n, rng) for g in (self.subjects, self.second)]
-            ),
-        }
+        beta = self._contaminants.within_bounds(self.beta_prior.draw(n, rng), rng)
+        sd = np.abs(rng.normal(0, self.sd_scale[self.sampled_sds], (n, len(self.sampled_sds))))
+        factors = {name: group.draw_factor(n, rng) for name, group in self._groups.items()}
+        return {"beta": beta} | self.variation(sd, factors)
 
     def draw_members(
         self,
@@ -137,6 +161,9 @@ class Hierarchy:
             population["beta"], np.dstack([*u, np.zeros((n, n_subjects, self.n_free))])
         )
         return theta, rng.standard_normal((n, n_items, len(self.second))) @ second
+
+    def _among_sampled(self, group: Group) -> Ints:
+        return np.searchsorted(self.sampled_sds, group.sampled_sd)
 
     def _precision(self, moments: Floats | None) -> Floats:
         by_subject, sessions = (None, None) if moments is None else self.split(moments)

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from rtstan.design import Dirichlet, Normal, Prior
+from rtstan.design import Dirichlet, Normal, Pooled, Prior
 from rtstan.structure import Settings
 from rtstan.trials import Trials
 
@@ -14,7 +14,8 @@ SHARES_PRIOR = "shares"
 ACCURACY = "slow_accuracy (logit)"
 LAPSE = ("log a", "log b")
 OMISSION_CONCENTRATION = 0.5
-_SAVED = ("fast", "slow", "slow_lognormal", "omissions")
+_SAVED = ("fast", "slow", "slow_lognormal", "omissions", "above_chance")
+POOLED = Pooled(0.003, 1.5)
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,10 @@ class Mixture:
     Attributes
     ----------
     concentration
-        Of the Dirichlet prior on each subject's shares: the process's, then the guesses' and the
+        Of a Dirichlet prior on each subject's shares: the process's, then the guesses' and the
         lapses', where there are any.
+    pooled
+        Whether the shares are by default pooled over subjects, and take that prior only if given.
     fast, slow_lognormal
         The mean and sd of the log RT, in seconds, of a fast guess and of a "lognormal" lapse.
     slow
@@ -37,9 +40,12 @@ class Mixture:
         What the guesses' and the lapses' shares are called.
     omissions
         Whether data that keep omissions have a share of trials that never start.
+    above_chance
+        Whether a learned accuracy of lapses is at least that of a random choice.
     """
 
     concentration: tuple[float, ...]
+    pooled: bool = False
     fast: tuple[float, float] | None = None
     slow: Literal["lognormal", "uniform", "learned"] | None = None
     lapse_priors: tuple[Normal, Normal] | None = None
@@ -47,6 +53,7 @@ class Mixture:
     fast_name: str = "fast_share"
     slow_name: str = "slow_share"
     omissions: bool = True
+    above_chance: bool = True
 
     def shares(self, trials: Trials) -> list[str]:
         """The names of a subject's shares, in order."""
@@ -64,12 +71,19 @@ class Mixture:
         priors: dict[str, Prior] = {}
         if self.learns_accuracy(trials):
             priors[ACCURACY] = Normal(1, 1.5)
-        if shares := self.shares(trials):
-            omissions = [OMISSION_CONCENTRATION] * (OMISSION_SHARE in shares)
-            priors[SHARES_PRIOR] = Dirichlet(*self.concentration, *omissions)
+        if self.shares(trials):
+            priors[SHARES_PRIOR] = POOLED if self.pooled else self.dirichlet(trials)
         if self.lapse_priors:
             priors |= dict(zip(LAPSE, self.lapse_priors, strict=True))
         return priors
+
+    def alternative_priors(self, trials: Trials) -> dict[str, Prior]:
+        """An example of the other family that the shares' prior may have."""
+        return {SHARES_PRIOR: self.dirichlet(trials)} if self.pooled and self.shares(trials) else {}
+
+    def dirichlet(self, trials: Trials) -> Dirichlet:
+        omissions = [OMISSION_CONCENTRATION] * (OMISSION_SHARE in self.shares(trials))
+        return Dirichlet(*self.concentration, *omissions)
 
     def settings(self) -> dict[str, Any]:
         """What a saved fit keeps of it, apart from its priors."""
@@ -83,7 +97,7 @@ class Mixture:
 
 
 MIXTURES: dict[str | None, Mixture] = {
-    "default": Mixture((10, 0.5, 0.5), fast=(math.log(0.1), 0.8), slow="lognormal"),
-    "uniform": Mixture((10, 0.5), slow="uniform"),
-    None: Mixture((10,)),
+    "default": Mixture((10, 0.5, 0.5), pooled=True, fast=(math.log(0.1), 0.8), slow="lognormal"),
+    "uniform": Mixture((10, 0.5), pooled=True, slow="uniform"),
+    None: Mixture((10,), pooled=True),
 }

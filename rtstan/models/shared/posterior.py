@@ -47,7 +47,7 @@ def estimate(
 
     w = pilots.items.w if pilots.items else w
     rough = structure.from_theta(theta) | {
-        "beta": np.tile(pilots.subjects.beta, (len(theta), 1)),
+        "beta": np.tile(structure.hierarchy.reported_beta(pilots.subjects.beta), (len(theta), 1)),
         "w": np.tile(w, (len(theta), 1, 1)),
     }
     return sample_checked(
@@ -145,11 +145,11 @@ def _approximate_parameters(
     sd_centre, sd_spread, pairs = approximate_groups(groups, hierarchy.sd_scale)
     spread = {
         "beta_raw": np.ones(len(pilot.beta)),
-        "sd_raw": sd_spread,
+        "sd_raw": sd_spread[hierarchy.sampled_sds],
         "subject_correlation_raw": pairs[0],
         "second_correlation_raw": pairs[1],
         "z": np.ones(pilot.u.shape),
         "item_z": np.ones(items.w.size if items else 0),
     }
     centre = {name: np.zeros(values.shape) for name, values in spread.items()}
-    return centre | {"sd_raw": sd_centre}, spread
+    return centre | {"sd_raw": sd_centre[hierarchy.sampled_sds]}, spread

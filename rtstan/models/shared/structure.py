@@ -11,6 +11,7 @@ import xarray as xr
 
 from rtstan.arrays import Floats
 from rtstan.design import Design, Prior
+from rtstan.design.defaults import alternative_priors
 from rtstan.design.patterns import columns_behind
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.engine.program import Data, Variables
@@ -90,8 +91,10 @@ class HierarchicalStructure(Structure):
         coding = settings["coding"] if settings else None
         self.design = self.make_design(parameters, free, coding)
         mixture = mixture.restored(settings)
-        defaults = self.default_priors() | mixture.default_priors(trials)
-        self.priors = chosen_priors(defaults, priors, settings)
+        defaults = self.default_priors()
+        alternatives = alternative_priors(defaults) | mixture.alternative_priors(trials)
+        defaults |= mixture.default_priors(trials)
+        self.priors = chosen_priors(defaults, priors, settings, alternatives)
         self.contaminants = self.contaminants_type(mixture, trials, self.priors)
         self.hierarchy = self.make_hierarchy()
         used = (name for names in self.design.predictors.values() for name in names)
@@ -190,16 +193,10 @@ class HierarchicalStructure(Structure):
             return variables.get(name, np.zeros((*size, *shape)))
 
         theta = hierarchy.theta(variables["beta"], get("u", self.trials.n_subjects, 0))
-        factors = [get(name, 0, 0) for name in ("subject_correlation", "second_correlation")]
-        upper = hierarchy.subjects.upper, hierarchy.second.upper
-        values = self.from_theta(theta) | {
-            "beta": hierarchy.reported_beta(variables["beta"]),
-            "sd": get("sd", 0),
-            "correlation": np.dstack(
-                [(L @ L.mT)[..., *at] for L, at in zip(factors, upper, strict=True)]
-            ),
-            "w": get("w", 0, len(hierarchy.second)),
-        }
+        factors = {name: get(f"{name}_factor", 0, 0) for name in ("subject", "second")}
+        values = self.from_theta(theta) | hierarchy.variation(get("sd", 0), factors)
+        values["beta"] = hierarchy.reported_beta(variables["beta"])
+        values["w"] = get("w", 0, len(hierarchy.second))
         return xr.Dataset(
             {name: (["chain", "draw", *dims], values[name]) for name, dims in DIMENSIONS.items()},
             {name: np.array(labels, dtype=str) for name, labels in self.labels().items()},
@@ -220,7 +217,7 @@ class HierarchicalStructure(Structure):
         draws = hierarchy.draw_population(n, rng)
         theta, w = hierarchy.draw_members(draws, self.trials.n_subjects, hierarchy.n_items, rng)
         members = {"theta": theta[..., : self.design.n_columns], "w": w}
-        return draws | members | self.contaminants.prior_draws(n, rng)
+        return draws | members | self.contaminants.prior_draws(n, rng, draws["beta"])
 
     def natural(self, draws: Draws) -> Quantities:
         parts = [self.on_grid(parameter, draws) for parameter in self.parameters.values()]
