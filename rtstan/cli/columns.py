@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _PASSED_ON = (
     *("rt", "response", "correct_response", "correct", "trial", "unit", "keep"),
     *("drop_unusable", "no_response", "nogo", "case_sensitive", "encoding", "decimal"),
+    "time_scale",
 )
 
 
@@ -36,6 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     column("--session", "where trial numbers restart; may be repeated", action="append")
     add = group.add_argument
     add("--unit", metavar="s|ms", help="of the RTs (default: inferred)")
+    add(
+        "--time-scale",
+        metavar="N",
+        type=float,
+        help="how many times slower than a half-second task, for the priors (default: inferred)",
+    )
     add("--keep", metavar="QUERY", help="which trials to use, such as 'block > 0'")
     add("--drop-unusable", action="store_true", help="set unusable trials aside rather than stop")
     add(

@@ -1,11 +1,13 @@
 """What a family is: a table of parameters, a simulator, rough starting values and its wording."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from rtstan.arrays import Floats, Ints
+from rtstan.families.time_power import UP_TO_PROPORTIONAL, TimePower, log_at_time_scale
 
 TIME = "time"  # the unit of a parameter that is reported, and fixed, in the unit of the data
 
@@ -38,6 +40,8 @@ LINKS = (LOG, LOGIT, IDENTITY)  # in the order that Stan's cell_values applies t
 class Parameter:
     """One row of a family's table. Priors are normal on the link scale, with time in seconds.
 
+    They are written for a task that takes about half a second, whose time scale is 1.
+
     Attributes
     ----------
     intercept
@@ -55,6 +59,11 @@ class Parameter:
         or `accumulator` where no response is right, or `1` for simple RT.
     may_be_zero
         Whether it can be fixed at zero, which its link cannot reach.
+    time_power
+        The power of the task's time scale that it goes as: 1 for a time and, since the noise is
+        1, 0.5 for an amount of evidence and -0.5 for a rate. With a log link it may be a range.
+    is_log
+        Whether, with an identity link, it is itself the log of what goes as `time_power`.
     """
 
     name: str
@@ -68,6 +77,36 @@ class Parameter:
     per_accumulator: bool = False
     default: str | float | None = "1"
     may_be_zero: bool = False
+    time_power: TimePower = 0
+    is_log: bool = False
+
+    def at_time_scale(self, time_scale: float) -> Self:
+        """The row with its priors moved to another time scale, and rounded to be read easily.
+
+        On a log scale only the intercept moves. On the identity link every prior is stretched.
+        """
+        if time_scale == 1 or not self.time_power:
+            return self
+        if self.link is LOG or self.is_log:
+            mean, sd = log_at_time_scale(self.intercept, self.time_power, time_scale)
+            return replace(self, intercept=(round(mean, 2) + 0.0, round(sd, 2)))  # never -0.0
+        if self.link is not IDENTITY or isinstance(self.time_power, tuple):
+            raise ValueError(f"{self.name}'s link does not allow a time_power of {self.time_power}")
+        factor = time_scale**self.time_power
+
+        def stretched(value: float) -> float:
+            return float(f"{value * factor:.3g}")
+
+        def both(pair: tuple[float, float]) -> tuple[float, float]:
+            return stretched(pair[0]), stretched(pair[1])
+
+        return replace(
+            self,
+            intercept=both(self.intercept),
+            effect_sd=stretched(self.effect_sd),
+            match=self.match and both(self.match),
+            subject_sds=both(self.subject_sds),
+        )
 
     def explained(self) -> str:
         """Its meaning, link and default, for help texts."""
@@ -87,6 +126,7 @@ NONDECISION = Parameter(
     intercept=(-1.5, 0.7),
     effect_sd=0.25,
     may_be_zero=True,
+    time_power=UP_TO_PROPORTIONAL,
 )
 
 

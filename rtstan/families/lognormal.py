@@ -30,6 +30,8 @@ FAMILY = Family(
             match=(-1, 1),
             per_accumulator=True,
             default=None,
+            time_power=1,
+            is_log=True,
         ),
         Parameter(
             "sdlog",

@@ -42,6 +42,7 @@ FAMILY = Family(
             match=(1, 1),
             per_accumulator=True,
             default=None,
+            time_power=-0.5,
         ),
         Parameter(
             "threshold",
@@ -51,6 +52,7 @@ FAMILY = Family(
             intercept=(0, 1),
             effect_sd=0.5,
             per_accumulator=True,
+            time_power=0.5,
         ),
     ),
     simulate=_simulate,

@@ -11,7 +11,8 @@ from rtstan.trials.labels import label, natural_order
 from rtstan.trials.trials import Trials
 from rtstan.trials.wording import count
 
-VERY_FAST = 0.15  # seconds
+VERY_FAST = 0.15  # seconds, at a time scale of 1
+LEAST_VERY_FAST = 0.075  # seconds: even a saccade takes longer
 QUANTILES = {"rt_10": 0.1, "rt_50": 0.5, "rt_90": 0.9}
 _MEASURES = ("n", *QUANTILES, "accuracy", "very_fast", "omissions", "flag")
 _KINDS = {
@@ -36,10 +37,12 @@ def overview(trials: Trials) -> dict[str, Any]:
         "n_trials": len(trials),
         "n_subjects": trials.n_subjects,
         "unit": trials.unit,
+        "time_scale": trials.time_scale,
         "kind": trials.kind,
         "accumulators": list(trials.accumulators),
         "accuracy": _number(each["accuracy"].mean()),
         "median_rt": _number(each["rt"].median()),
+        "very_fast_under": _number(_very_fast_limit(trials) * trials.per_second),
         "n_very_fast": int((each["very_fast"] == 1).sum()),
         "n_omissions": int(trials.omitted.sum()),
         "n_withheld": int((trials.response < 0).sum() - trials.omitted.sum()),
@@ -57,8 +60,9 @@ def by_subject(trials: Trials, by: str | Iterable[str] = ()) -> pd.DataFrame:
     """One row per subject, and per level of `by`.
 
     `rt_10`, `rt_50` and `rt_90` are quantiles in the data's unit. `accuracy` and `very_fast`
-    (under 150 ms) are shares of the responses; in go/no-go, withholding counts towards accuracy.
-    `omissions` is a count. `flag` says what stands out, and is empty for most rows.
+    (under 150 ms times the time scale, but at least 75 ms) are shares of the responses; in
+    go/no-go, withholding counts towards accuracy. `omissions` is a count. `flag` says what stands
+    out, and is empty for most rows.
     """
     names = [
         name for name in dict.fromkeys([by] if isinstance(by, str) else by) if name != "subject"
@@ -92,6 +96,8 @@ def account(trials: Trials) -> str:
         f"Unit: {unit}" + (f" (median RT {facts['median_rt']:.4g})" if facts["median_rt"] else ""),
         f"Accumulators: {', '.join(trials.accumulators)} ({_KINDS[trials.kind]})",
     ]
+    if trials.time_scale != 1:
+        lines.insert(2, f"Time scale: {trials.time_scale:g} (a task of about half a second has 1)")
     if facts["accuracy"] is not None:
         lines.append(f"Accuracy: {facts['accuracy']:.1%}")
     if facts["deadline_range"]:
@@ -142,9 +148,8 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
     shown = table.drop(columns=unused).rename(columns={"flag": "flag".ljust(width)})
     formats["flag".ljust(width)] = formats["flag"]
     text = shown.to_string(index=False, formatters=formats, na_rep="-")
-    title = (
-        f"By subject (RT quantiles in {trials.unit}; very fast is under {VERY_FAST * 1000:g} ms)"
-    )
+    very_fast = f"{_very_fast_limit(trials) * 1000:g} ms"
+    title = f"By subject (RT quantiles in {trials.unit}; very fast is under {very_fast})"
     parts.append("\n".join([title, *(line.rstrip() for line in text.splitlines())]))
     parts.append(f"Worth a look: {', '.join(flagged)}" if flagged else "No subject stands out.")
     return "\n\n".join(parts)
@@ -152,6 +157,11 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
 
 def _notes(trials: Trials) -> list[str]:
     return [" ".join(note.split()) for note in (*trials.notes, *trials.column_notes.values())]
+
+
+def _very_fast_limit(trials: Trials) -> float:
+    """In seconds."""
+    return max(VERY_FAST * trials.time_scale, LEAST_VERY_FAST)
 
 
 def _per_trial(trials: Trials) -> pd.DataFrame:
@@ -162,7 +172,7 @@ def _per_trial(trials: Trials) -> pd.DataFrame:
         {
             "rt": np.round(trials.rt * trials.per_second, 6),
             "accuracy": np.nan if correct is None else np.where(scored, correct, np.nan),
-            "very_fast": np.where(answered, trials.rt < VERY_FAST, np.nan),
+            "very_fast": np.where(answered, trials.rt < _very_fast_limit(trials), np.nan),
             "omissions": trials.omitted,
             "response": np.where(scored, trials.response, np.nan),
         }

@@ -15,6 +15,7 @@ from rtstan.trials.request import Request
 from rtstan.trials.rows import OUTCOMES, Rows
 from rtstan.trials.selection import select
 from rtstan.trials.sources import Source, load
+from rtstan.trials.time_scale import find_time_scale
 from rtstan.trials.trials import Trials, Unit
 from rtstan.trials.units import find_unit, to_seconds
 from rtstan.trials.unusable import remove_unusable
@@ -32,6 +33,7 @@ def read_trials(
     trial: str | None = None,
     session: str | Sequence[str] | None = None,
     unit: str | None = None,
+    time_scale: float | None = None,
     keep: str | None = None,
     drop_unusable: bool = False,
     deadline: float | str | None = None,
@@ -64,6 +66,9 @@ def read_trials(
         Trial numbers, unique within subject and session. By default, each trial's position.
     unit
         "s" or "ms". By default it is inferred, where only one reading is plausible.
+    time_scale
+        How many times slower the task is than one that takes about half a second. Default priors
+        and contaminants follow it. By default it is a power of two, from the RTs.
     keep
         Which trials to use, such as `"block > 0"`. It may not select on accuracy, nor on RT
         unless `truncated` gives the same bounds.
@@ -103,6 +108,7 @@ def read_trials(
         trial=trial,
         session=session,
         unit=unit,
+        time_scale=time_scale,
         keep=keep,
         drop_unusable=drop_unusable,
         deadline=deadline,
@@ -165,11 +171,13 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     trial = found["trial"].to_numpy()
     lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
     deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
+    subject = pd.Index(subjects).get_indexer(found["subject"]).astype(np.int64)
+    rt = to_seconds(found["rt"], unit)
     unsorted = Trials(
         table=rows.table,
-        subject=pd.Index(subjects).get_indexer(found["subject"]).astype(np.int64),
+        subject=subject,
         subjects=subjects,
-        rt=to_seconds(found["rt"], unit),
+        rt=rt,
         accumulators=choices.accumulators,
         response=choices.response.astype(np.int64),
         correct_response=choices.correct_response,
@@ -177,6 +185,7 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         trial=trial.astype(np.int64) if (trial % 1 == 0).all() else trial,
         session=found["session"].to_numpy(dtype=object) if rows.has("session") else None,
         unit=unit,
+        time_scale=find_time_scale(rt, subject, request.given["time_scale"]),
         deadline=deadline,
         truncated=(lower, upper) if request.truncated else None,
         nogo=choices.nogo,

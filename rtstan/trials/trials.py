@@ -56,6 +56,9 @@ class Trials:
         The declared trial numbers, or else positions from 1; the declared sessions' labels.
     unit
         The unit of the user's RTs, in which results are reported.
+    time_scale
+        How many times slower the task is than one that takes about half a second. The reader sets
+        it, and `take` and `with_outcomes` keep it, so that a study's fits all have the same priors.
     deadline, truncated, nogo
         Each row's deadline and the bounds of earlier trimming, in seconds; the index of the
         accumulator whose win is unseen.
@@ -84,6 +87,7 @@ class Trials:
     kind: Kind
     trial: NDArray[Any]
     unit: Unit
+    time_scale: float = 1.0
     session: NDArray[Any] | None = None
     deadline: Floats | None = None
     truncated: tuple[float, float] | None = None
@@ -234,6 +238,7 @@ class Trials:
             "set_aside": self.set_aside,
         }
         attributes = {name: getattr(self, name) for name in _SCALARS}
+        attributes["time_scale"] = self.time_scale
         attributes |= {name: list(getattr(self, name) or ()) for name in _TUPLES}
         attributes["truncated"] = [x if np.isfinite(x) else None for x in self.truncated or ()]
         return tables, attributes
@@ -246,6 +251,7 @@ class Trials:
             name: arrays[name].to_numpy() if name in arrays else None for name in _ARRAYS
         }
         fields |= {name: attributes[name] for name in _SCALARS}
+        fields["time_scale"] = attributes.get("time_scale", 1.0)  # as it was in formats 1 and 2
         fields |= {name: tuple(attributes[name]) for name in _TUPLES}
         fields["truncated"] = tuple(np.inf if x is None else x for x in fields["truncated"]) or None
         return cls(table=tables["table"], set_aside=tables["set_aside"], **fields)

@@ -19,6 +19,7 @@ from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Settings
 from rtstan.trials import Trials
 
+GUESSES_END = 0.2  # seconds, at a time scale of 1: most fast guesses are over by then
 FARTHEST_OFF = 50  # how many times too fast or slow fixed values may make a decision
 
 
@@ -48,7 +49,7 @@ class FamilyStructure(HierarchicalStructure):
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
         if not settings:
-            self._check_time_scale()
+            self._check_decision_time()
 
     def describe(self) -> str:
         responses = f"Responses: {', '.join(self.trials.accumulators)}"
@@ -57,9 +58,11 @@ class FamilyStructure(HierarchicalStructure):
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the contaminants."""
         trials, rt = self.trials, pd.Series(self.trials.rt)
-        plausible = rt.where(rt > min(0.2, rt.quantile(0.5)))  # guesses may be half of all trials
+        # Guesses may be half of all trials. Like their median, their end goes as the square root.
+        plausible = rt.where(rt > min(GUESSES_END * trials.time_scale**0.5, rt.quantile(0.5)))
         quantiles = plausible.groupby(trials.subject).quantile([0.05, 0.5, 0.8]).unstack()
-        early, middle, late = quantiles.fillna(quantiles.median()).fillna(0.5).to_numpy().T
+        quantiles = quantiles.fillna(quantiles.median()).fillna(0.5 * trials.time_scale)
+        early, middle, late = quantiles.to_numpy().T
         nondecision = 0.7 * early
         if self._fixed_nondecision is not None:
             nondecision = np.minimum(self._fixed_nondecision, middle)
@@ -71,7 +74,7 @@ class FamilyStructure(HierarchicalStructure):
 
     def bins(self, values: Floats, width: float) -> Bins:
         # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
-        unit = 1 if self._fixed_nondecision is None else 0.5
+        unit = self.trials.time_scale * (1 if self._fixed_nondecision is None else 0.5)
         return Bins(values[_nondecision(self.table)], width, unit)
 
     def cell_of(self, table: CellTable) -> CellOf:
@@ -127,7 +130,7 @@ class FamilyStructure(HierarchicalStructure):
                 f"give. {advice}, or estimate it."
             )
 
-    def _check_time_scale(self) -> None:
+    def _check_decision_time(self) -> None:
         """Refuse fixed values that no estimate of the others could make up for."""
         names = [parameter.name for parameter in self.family.decision_parameters]
         fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names}

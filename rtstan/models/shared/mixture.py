@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from rtstan.design import Dirichlet, Normal, Prior
+from rtstan.families.time_power import UP_TO_PROPORTIONAL, TimePower, log_at_time_scale
 from rtstan.structure import Settings
 from rtstan.trials import Trials
 
@@ -14,6 +15,7 @@ SHARES_PRIOR = "shares"
 ACCURACY = "slow_accuracy (logit)"
 LAPSE = ("log a", "log b")
 OMISSION_CONCENTRATION = 0.5
+GUESS_TIME_POWER, LAPSE_TIME_POWER = UP_TO_PROPORTIONAL, 1
 _SAVED = ("fast", "slow", "slow_lognormal", "omissions")
 
 
@@ -70,6 +72,21 @@ class Mixture:
         if self.lapse_priors:
             priors |= dict(zip(LAPSE, self.lapse_priors, strict=True))
         return priors
+
+    def at_time_scale(self, time_scale: float) -> Self:
+        """The mixture for a task with another time scale than 1, rounded as it is printed."""
+        if time_scale == 1:
+            return self
+
+        def moved(lognormal: tuple[float, float], power: TimePower) -> tuple[float, float]:
+            location, scale = log_at_time_scale(lognormal, power, time_scale)
+            return math.log(float(f"{math.exp(location):.2g}")), round(scale, 2)
+
+        return dataclasses.replace(
+            self,
+            fast=self.fast and moved(self.fast, GUESS_TIME_POWER),
+            slow_lognormal=moved(self.slow_lognormal, LAPSE_TIME_POWER),
+        )
 
     def settings(self) -> dict[str, Any]:
         """What a saved fit keeps of it, apart from its priors."""

@@ -1,5 +1,6 @@
 """A model whose parameters follow formulas, applied to one set of trials."""
 
+import textwrap
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,16 +18,18 @@ from rtstan.engine.program import Data, Variables
 from rtstan.engine.sampling import ACCEPTANCE
 from rtstan.errors import InputError
 from rtstan.families.base import TIME, Parameter
+from rtstan.families.time_power import power_in_words
 from rtstan.models.shared.cells import CellTable, cell_table
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.fixed import in_seconds
 from rtstan.models.shared.hierarchy import Hierarchy
 from rtstan.models.shared.likelihood import Likelihood
-from rtstan.models.shared.mixture import Mixture
+from rtstan.models.shared.mixture import GUESS_TIME_POWER, LAPSE_TIME_POWER, Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
+from rtstan.trials.time_scale import RULE
 
 DIMENSIONS = {
     "beta": ["coefficient"],
@@ -76,6 +79,7 @@ class HierarchicalStructure(Structure):
         settings: Settings | None = None,
     ) -> None:
         self.trials = trials
+        parameters = [parameter.at_time_scale(trials.time_scale) for parameter in parameters]
         free = {name: text for name, text in formulas.items() if isinstance(text, str)}
         self.parameters = {p.name: p for p in parameters if p.name in free}
         self.fixed = {name: x for name, x in formulas.items() if not isinstance(x, str)}
@@ -89,7 +93,7 @@ class HierarchicalStructure(Structure):
             raise InputError(f"{name} is fixed, so it has no prior. Leave out one or the other.")
         coding = settings["coding"] if settings else None
         self.design = self.make_design(parameters, free, coding)
-        mixture = mixture.restored(settings)
+        mixture = mixture.at_time_scale(trials.time_scale).restored(settings)
         defaults = self.default_priors() | mixture.default_priors(trials)
         self.priors = chosen_priors(defaults, priors, settings)
         self.contaminants = self.contaminants_type(mixture, trials, self.priors)
@@ -169,10 +173,21 @@ class HierarchicalStructure(Structure):
         return "\n\n".join(
             [
                 self.describe_formulas(),
+                self.describe_time_scale(),
                 self.contaminants.describe(),
                 "\n".join(["Priors (link scales, with time in seconds)", *priors]),
             ]
         )
+
+    def describe_time_scale(self) -> str:
+        """The time scale, its rule, and how each default that depends on it does so."""
+        mixture = self.contaminants.mixture
+        powers = {name: p.time_power for name, p in self.parameters.items() if p.time_power}
+        powers |= {"fast guesses": GUESS_TIME_POWER} if mixture.fast else {}
+        powers |= {"slow lapses": LAPSE_TIME_POWER} if mixture.slow == "lognormal" else {}
+        listed = ", ".join(f"{name} {power_in_words(power)}" for name, power in powers.items())
+        text = RULE + f" The defaults go as these powers of it: {listed}." * bool(powers)
+        return "\n  ".join([f"Time scale: {self.trials.time_scale:g}", *textwrap.wrap(text, 96)])
 
     def describe_formulas(self) -> str:
         fixed = [f"  {text}" for text in self.fixed_in_words()]
