@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from rtstan.design import Dirichlet, Normal, Pooled, Prior
+from rtstan.families.time_power import UP_TO_PROPORTIONAL, TimePower, log_at_time_scale
 from rtstan.structure import Settings
 from rtstan.trials import Trials
 
@@ -16,6 +17,7 @@ LAPSE = ("log a", "log b")
 OMISSION_CONCENTRATION = 0.5
 _SAVED = ("fast", "slow", "slow_lognormal", "omissions", "above_chance")
 POOLED = Pooled(0.003, 1.5)
+GUESS_TIME_POWER, LAPSE_TIME_POWER = UP_TO_PROPORTIONAL, 1
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,21 @@ class Mixture:
     def dirichlet(self, trials: Trials) -> Dirichlet:
         omissions = [OMISSION_CONCENTRATION] * (OMISSION_SHARE in self.shares(trials))
         return Dirichlet(*self.concentration, *omissions)
+
+    def at_time_scale(self, time_scale: float) -> Self:
+        """The mixture for a task with another time scale than 1, rounded as it is printed."""
+        if time_scale == 1:
+            return self
+
+        def moved(lognormal: tuple[float, float], power: TimePower) -> tuple[float, float]:
+            location, scale = log_at_time_scale(lognormal, power, time_scale)
+            return math.log(float(f"{math.exp(location):.2g}")), round(scale, 2)
+
+        return dataclasses.replace(
+            self,
+            fast=self.fast and moved(self.fast, GUESS_TIME_POWER),
+            slow_lognormal=moved(self.slow_lognormal, LAPSE_TIME_POWER),
+        )
 
     def settings(self) -> dict[str, Any]:
         """What a saved fit keeps of it, apart from its priors."""
