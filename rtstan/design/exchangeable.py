@@ -31,6 +31,6 @@ def level_sets(correlation: Floats) -> Ints:
 
 def tie_equal_priors(correlation: Floats, priors: Sequence[Hashable]) -> Floats:
     """The correlations, but none within a set of levels whose priors are not all the same."""
-    differ = np.array([[a != b for a in priors] for b in priors]).reshape(correlation.shape)
+    differ = np.array([[a != b for a in priors] for b in priors], bool).reshape(correlation.shape)
     is_apart = ((correlation != 0) & differ).any(axis=1)
     return np.where(is_apart[:, None], np.eye(len(priors)), correlation)
