@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import pandas as pd
 
@@ -120,7 +120,7 @@ def _mixture_and_priors(fit: Fit) -> Iterator[str]:
     yield from _unobserved(fit.trials)
     if fit.trials.keeps_omissions:
         yield "Each participant also had a share of trials on which no decision started."
-    yield _priors(fit.model.arguments())
+    yield _priors(fit)
 
 
 def _formulas(structure: HierarchicalStructure, of_group_effects: str = "") -> Iterator[str]:
@@ -186,7 +186,7 @@ def _decomposition(fit: Fit) -> Iterator[str]:
             "the intercepts in coordinates that separate the mean and spread of RT from their "
             "division between the components.",
         )
-        yield _priors(fit.model.arguments())
+        yield _priors(fit)
 
 
 def _any_model(fit: Fit) -> Iterator[str]:
@@ -200,9 +200,13 @@ _MODELS = {
 }
 
 
-def _priors(arguments: dict[str, Any]) -> str:
-    given = [f"{name} ~ {prior}" for name, prior in (arguments.get("priors") or {}).items()]
-    return f"Priors were the software's defaults{', except ' + '; '.join(given) if given else ''}."
+def _priors(fit: Fit) -> str:
+    text, time_scale = "Priors were the software's defaults", fit.trials.time_scale
+    if time_scale != 1 and isinstance(fit.structure, HierarchicalStructure):
+        text += f" for a time scale of {time_scale:g} (a half-second task's is 1)"
+    priors = fit.model.arguments().get("priors") or {}
+    given = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
+    return f"{text}, except {given}." if given else f"{text}."
 
 
 def _estimation(fit: Fit, level: float) -> Iterator[str]:

@@ -13,6 +13,7 @@ from rtstan.trials.wording import option, some
 
 _USUAL = {"s": (0.05, 20), "ms": (100, 20_000)}  # medians that have only one plausible reading
 _POSSIBLE = (0.03, 100)  # medians, in seconds, that a declared unit may imply
+_BETWEEN_UNITS = 60  # above a slow decision in seconds, and below a saccade in ms
 _OTHER_UNIT = 200  # how many times longer a time must be than another to suggest another unit
 
 
@@ -66,20 +67,21 @@ def _refuse_mixed_units(rows: Rows, rt: pd.Series) -> None:
     files = np.array(rows.raw.names, dtype=object)[rows.raw.file[rt.index]]
     for what, groups in ("file", files), ("subject", rows.found["subject"][rt.index]):
         medians = rt.groupby(groups).median()
-        small, large = medians[medians < 20], medians[medians > 100]
+        small, large = medians[medians < _BETWEEN_UNITS], medians[medians > _BETWEEN_UNITS]
         if len(small) and len(large) and large.median() > _OTHER_UNIT * small.median():
             raise InputError(
                 f"RTs seem to be in seconds for {what} {some(small.index, 3)} (median "
                 f"{small.median():.4g}) and in milliseconds for {some(large.index, 3)} (median "
                 f"{large.median():.4g}). Convert them to one unit, or leave out the odd {what}s."
             )
-    small, large = rt[rt < 20], rt[rt > 100]
+    small, large = rt[rt < _BETWEEN_UNITS], rt[rt > _BETWEEN_UNITS]
     if (
         min(len(small), len(large)) > 0.02 * len(rt)
         and large.nunique() >= 5
         and (small % 1 > 0).mean() > 0.9
         and 0.3 < large.median() / (1000 * small.median()) < 3
-        and rt.between(20, 100).sum() < 0.2 * min(len(small), len(large))
+        and rt.between(large.median() / 25, large.median() / 5).sum()
+        < 0.2 * min(len(small), len(large))
     ):
         odd = min(small, large, key=len)
         raise InputError(

@@ -128,7 +128,8 @@ class ExactStructure(HierarchicalStructure):
             f"Priors (time in seconds; effects on the log scale; a subject's shares are {shares})",
             *(f"  {name} ~ {prior}" for name, prior in self.priors.items()),
         ]
-        return "\n\n".join(["\n".join(model), self.describe_formulas(), "\n".join(priors)])
+        middle = self.describe_formulas(), self.describe_time_scale()
+        return "\n\n".join(["\n".join(model), *middle, "\n".join(priors)])
 
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the outliers."""

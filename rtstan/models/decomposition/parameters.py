@@ -3,12 +3,23 @@
 import dataclasses
 
 from rtstan.families.base import LOG, TIME, Parameter
+from rtstan.families.time_power import UP_TO_PROPORTIONAL
 
 FAMILIES = ("gaussian", "laplace", "gamma", "exponential", "constant")  # as Stan numbers them
 TABLE = (
-    Parameter("decision_mean", LOG, TIME, "the mean of decision time", (-1, 1), 0.5),
-    Parameter("decision_shape", LOG, TIME, "the shape of decision time", (0.7, 1.5), 0.5),
-    Parameter("sensorimotor_mean", LOG, TIME, "the mean of sensorimotor time", (-1.5, 0.35), 0.25),
+    Parameter("decision_mean", LOG, TIME, "the mean of decision time", (-1, 1), 0.5, time_power=1),
+    Parameter(
+        "decision_shape", LOG, TIME, "the shape of decision time", (0.7, 1.5), 0.5, time_power=1
+    ),
+    Parameter(
+        "sensorimotor_mean",
+        LOG,
+        TIME,
+        "the mean of sensorimotor time",
+        (-1.5, 0.35),
+        0.25,
+        time_power=UP_TO_PROPORTIONAL,
+    ),
     Parameter(
         "sensorimotor_sd",
         LOG,

@@ -62,9 +62,12 @@ def in_seconds(parameter: Parameter, value: float, trials: Trials) -> float:
     """A fixed value as the model uses it. A time is given in the unit of the data."""
     if parameter.unit != TIME:
         return value
-    if 0 < value / trials.per_second < SHORTEST_TIME:
+    shortest = SHORTEST_TIME
+    if trials.unit == "ms" and parameter.time_power:  # in a slow task, 2 may mean 2 s
+        shortest *= max(trials.time_scale, 1)
+    if 0 < value / trials.per_second < shortest:
         raise InputError(
-            f"{parameter.name} is fixed at {value:g} {trials.unit}, which is under a millisecond. "
-            f"Give it in the unit of the RTs, which is {trials.unit}."
+            f"{parameter.name} is fixed at {value:g} {trials.unit}, which is under "
+            f"{1000 * shortest:g} ms. Give it in the unit of the RTs, which is {trials.unit}."
         )
     return value / trials.per_second
