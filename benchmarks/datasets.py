@@ -65,8 +65,8 @@ def public(name: str) -> Path:
     return Path(os.environ["RTSTAN_DATA"]) / name
 
 
-def read(name: str) -> Trials:
-    return rtstan.read_trials(public(name), **RACES[name][0])
+def read(name: str, **changes: Any) -> Trials:
+    return rtstan.read_trials(public(name), **RACES[name][0] | changes)
 
 
 def race(name: str, **changes: Any) -> "rtstan.Race":

@@ -34,13 +34,14 @@ INDEPENDENT = {
 
 def independent_fit() -> None:
     name = "forstmann2008.csv"
-    fit = race(name, contaminants=None).fit(read(name), seed=1)
+    trials = read(name, truncated=False)  # as the other package takes them
+    fit = race(name, contaminants=None).fit(trials, seed=1)
     population = fit.estimates().query("subject.isna()")
     for row, (mean, sd) in INDEPENDENT.items():
         check(row, population.query(row)["mean"].item(), mean - sd, mean + sd)
 
     a = fit.summary()
-    b = race(name, contaminants=None).fit(read(name), seed=2, quadrature=False).summary()
+    b = race(name, contaminants=None).fit(trials, seed=2, quadrature=False).summary()
     error = np.sqrt(a["sd"] ** 2 / a["ess_bulk"] + b["sd"] ** 2 / b["ess_bulk"])
     gap = ((a["mean"] - b["mean"]) / error).abs()
     check(f"without quadrature: largest of {len(gap)} gaps, in Monte Carlo sds", gap.max(), 0, 3.5)
@@ -101,7 +102,7 @@ def deadline() -> None:
     name = "simulated/race_three_choice_deadline.csv"
     trials = read(name)
     censored = check_recovery("deadline", race(name).fit(trials, seed=1), (0.78, 1), 0.12)
-    answered = rtstan.read_trials(trials.table.dropna(subset="rt"), **SIMULATED)
+    answered = rtstan.read_trials(trials.table.dropna(subset="rt"), **SIMULATED, truncated=False)
     dropped = against_truth(race(name).fit(answered, seed=1))
     for label, found in {"omissions censored": censored, "omissions dropped": dropped}.items():
         found["bias"] = found["mean"] / found["truth"] - 1
@@ -131,7 +132,7 @@ def designs() -> None:
         "sessions": (table, {}, {"threshold": "1 + (1 | subject:day)"}),
     }
     for label, (rows, reading, formulas) in cases.items():
-        trials = rtstan.read_trials(rows, **SIMULATED, **reading)
+        trials = rtstan.read_trials(rows, **SIMULATED, **{"truncated": False} | reading)
         structure, rng = Race(**formulas, priors=priors).bind(trials), np.random.default_rng(1)
         truth = structure.prior_draws(1, rng)
         outcomes = structure.simulate(truth, trials, rng)

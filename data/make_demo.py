@@ -48,7 +48,7 @@ def design(rng: np.random.Generator) -> pd.DataFrame:
 
 def main(folder: Path) -> None:
     rng = np.random.default_rng(SEED)
-    trials = rtstan.read_trials(design(rng), **COLUMNS)
+    trials = rtstan.read_trials(design(rng), **COLUMNS, truncated=False)
     structure = rtstan.Race(**FORMULAS, priors=PRIORS).bind(trials)
     truth = structure.prior_draws(1, rng)
     simulated = structure.simulate(truth, trials, rng)

@@ -71,7 +71,7 @@ def obstacle(one: Structure, other: Structure) -> str:
         )
     if not np.allclose(_deadlines(a), _deadlines(b), 0, 1e-9):
         return f"their deadlines differ, so their densities are of different events. {again}"
-    if not np.allclose(a.truncated or (0, np.inf), b.truncated or (0, np.inf), 0, 1e-9):
+    if not np.allclose(a.bounds, b.bounds, 0, 1e-9) or (a.is_modelled != b.is_modelled).any():
         return f"their truncation differs, so their densities cover different ranges. {again}"
     if one.models_response != other.models_response:
         return (

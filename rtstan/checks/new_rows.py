@@ -79,7 +79,7 @@ def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     codes = pd.Index(subjects).get_indexer(pd.Index(subject))[row]
     deadline = _deadline(fitted, table, subject)
     unsorted = dataclasses.replace(
-        fitted,
+        fitted.without_varying_bounds(),
         table=table.iloc[row],
         subject=codes,
         subjects=subjects,

@@ -1,7 +1,7 @@
 """The arguments that say how to read the data, which every command on data shares."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import rtstan
 from rtstan.errors import InputError
@@ -56,7 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--truncated",
         nargs="+",
         metavar=("LOWER", "UPPER"),
-        help="bounds outside which trials were removed; 'none' leaves a side open",
+        help="bounds outside which trials were removed: each a time, a column, 'observed' or "
+        "'none'; or just 'observed' or 'false' (default: observed, if the RTs look trimmed)",
     )
     add("--case-sensitive", action="store_true", help="keep labels such as a and A apart")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
@@ -89,16 +90,19 @@ def _number_or_text(text: str | None) -> float | str | None:
         return text
 
 
-def _bounds(words: list[str] | None) -> list[float | None] | None:
-    """From `0.2 3`, or `0.2,3`."""
+def _bounds(words: list[str] | None) -> Any:
+    """From `0.2 3` or `0.2,3`, where a side may be a word; or from `observed` or `false`."""
     if words is None:
         return None
-    parts = words[0].split(",") if len(words) == 1 else words
-    try:
-        lower, upper = (None if p.strip().lower() in ("", "none") else float(p) for p in parts)
-    except ValueError:
-        raise InputError(
-            "--truncated takes a lower and an upper bound in the data's unit, such as "
-            f"'--truncated 0.2 3' or '--truncated 200 none', not {' '.join(words)!r}."
-        ) from None
-    return [lower, upper]
+    parts = [part.strip() for part in (words[0].split(",") if len(words) == 1 else words)]
+    match [part.lower() for part in parts]:
+        case ["false"]:
+            return False
+        case ["observed"]:
+            return "observed"
+        case [_, _]:
+            return [None if p.lower() in ("", "none") else _number_or_text(p) for p in parts]
+    raise InputError(
+        "--truncated takes a lower and an upper bound, such as '--truncated 0.2 3' or "
+        f"'--truncated 200 none', or else 'observed' or 'false'; not {' '.join(words)!r}."
+    )

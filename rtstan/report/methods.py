@@ -1,6 +1,5 @@
 """A methods paragraph, built from what one fit did, and the works that it cites."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -16,7 +15,7 @@ from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.models.two_stage.results import learned_from_subjects
 from rtstan.trials import Trials
-from rtstan.trials.overview import inferred_facts
+from rtstan.trials.overview import bounds_in_words, inferred_facts, truncation_in_words
 from rtstan.trials.wording import count
 
 REFERENCES = {
@@ -81,11 +80,8 @@ def _data(trials: Trials) -> Iterator[str]:
         yield f"We set aside {count(len(trials.set_aside), 'row')} of the data ({listed})."
     if keep := trials.arguments.get("keep"):
         yield f"Trials were kept where {keep}."
-    lower, upper = trials.truncated or (0, math.inf)
-    sides = {"below": lower, "above": upper}
-    bounds = [f"{side} {_time(trials, x)}" for side, x in sides.items() if 0 < x < math.inf]
-    if bounds:
-        yield f"Response times (RTs) {' or '.join(bounds)} had been removed."
+    if trials.truncated and not trials.trimming_was_detected:
+        yield f"Response times (RTs) {bounds_in_words(trials)} had been removed."
     elif reasons:
         yield "No other trials were excluded, whatever their response times (RTs)."
     else:
@@ -95,8 +91,7 @@ def _data(trials: Trials) -> Iterator[str]:
 
 def _unobserved(trials: Trials) -> Iterator[str]:
     """How a model allows for RTs that were not seen."""
-    if trials.truncated:
-        yield "The likelihood was renormalised for the removed RTs."
+    yield from truncation_in_words(trials)
     if trials.deadline is not None and trials.keeps_omissions:
         ends = (_time(trials, x) for x in (trials.deadline.min(), trials.deadline.max()))
         span = " to ".join(dict.fromkeys(ends))
@@ -178,8 +173,7 @@ def _decomposition(fit: Fit) -> Iterator[str]:
             "The components were integrated out numerically, with a known noise standard deviation "
             f"of {1000 * structure.noise_sd:g} ms."
         )
-        if fit.trials.truncated:
-            yield "The likelihood was renormalised for the removed RTs."
+        yield from truncation_in_words(fit.trials)
         yield from _formulas(
             structure,
             "Participants were pooled hierarchically: their effects were multivariate normal, with "

@@ -59,6 +59,8 @@ class Simulation(Study):
         check_level(level)
         if isinstance(truth, Fit):  # whose RTs are the ones simulated, and whose contaminants too
             trials = dataclasses.replace(trials, time_scale=truth.trials.time_scale)
+        if not (isinstance(truth, Fit) and np.array_equal(truth.trials.rt, trials.rt, True)):
+            trials = trials.without_varying_bounds()
         source = Source.of(model if truth is None else truth, model, trials)
         n = whole_number("replications", replications, 1)
         on_worker = dataclasses.replace(options, seed=0, executor=None, progress=False)

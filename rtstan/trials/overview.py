@@ -8,6 +8,7 @@ import pandas as pd
 
 from rtstan.errors import InputError
 from rtstan.trials.labels import label, natural_order
+from rtstan.trials.request import OBSERVED, OPEN, Bound, times_of
 from rtstan.trials.trials import Trials
 from rtstan.trials.wording import count
 
@@ -47,7 +48,12 @@ def overview(trials: Trials) -> dict[str, Any]:
         "n_omissions": int(trials.omitted.sum()),
         "n_withheld": int((trials.response < 0).sum() - trials.omitted.sum()),
         "deadline_range": in_unit(deadlines),
-        "truncated": in_unit(trials.truncated or ()),
+        "truncated": [
+            side if isinstance(side, str) else _number(side * trials.per_second)
+            for side in trials.truncated or ()
+        ]
+        or None,
+        "n_conditioned": int((~trials.is_modelled).sum()),
         "nogo": None if trials.nogo is None else trials.accumulators[trials.nogo],
         "n_set_aside": len(trials.set_aside),
         "set_aside": {why: int(n) for why, n in trials.set_aside["reason"].value_counts().items()},
@@ -107,10 +113,7 @@ def account(trials: Trials) -> str:
         lines.append(
             f"No-go: {facts['nogo']}, rightly withheld {count(facts['n_withheld'], 'time')}"
         )
-    if facts["truncated"]:
-        lower, upper = facts["truncated"]
-        span = f"{lower:g} {unit} and above" if upper is None else f"{lower:g} to {upper:g} {unit}"
-        lines.append(f"Truncated: {span}")
+    lines += truncation_lines(trials)
     lines += [] if len(trials.set_aside) else ["Set aside: 0 rows"]
     return "\n".join([*lines, inferences(trials)]).rstrip()
 
@@ -121,6 +124,43 @@ def inferences(trials: Trials) -> str:
     lines = [f"Set aside: {count(len(trials.set_aside), 'row')}"] if len(reasons) else []
     lines += [f"  {n:,}: {reason}" for reason, n in reasons.items()]
     return "\n".join([*lines, *(f"Note: {note}" for note in _notes(trials))])
+
+
+def bounds_in_words(trials: Trials) -> str:
+    """Where there are no RTs, as in "below 200 ms or above each subject's slowest RT"."""
+
+    def named(bound: Bound, extreme: str) -> str:
+        if bound == OBSERVED:
+            return f"each subject's {extreme} RT"
+        if isinstance(bound, str):
+            return f"each trial's bound in {bound!r}"
+        return f"{bound * trials.per_second:g} {trials.unit}"
+
+    sides = zip(trials.truncated or OPEN, ("below", "above"), ("fastest", "slowest"), strict=True)
+    return " or ".join(f"{way} {named(x, extreme)}" for x, way, extreme in sides if x not in OPEN)
+
+
+def truncation_lines(trials: Trials) -> list[str]:
+    """A line on the bounds of earlier trimming; or none."""
+    if not trials.truncated:
+        return []
+    if trials.conditioned is not None:
+        given = count(int(trials.conditioned.sum()), "trial")
+        how = " (detected)" * trials.trimming_was_detected
+        return [f"Truncated{how}: {bounds_in_words(trials)}; conditional on {given}"]
+    lower, upper = (time * trials.per_second for time in times_of(trials.truncated))
+    span = f"{lower:g} {{}} and above" if upper == np.inf else f"{lower:g} to {upper:g} {{}}"
+    return [f"Truncated: {span.format(trials.unit)}"]
+
+
+def truncation_in_words(trials: Trials) -> list[str]:
+    """How a likelihood allows for trimming, in a sentence; or in none."""
+    if not trials.truncated:
+        return []
+    text = f"The likelihood was renormalised for the absence of RTs {bounds_in_words(trials)}"
+    if n_given := int((~trials.is_modelled & (trials.response >= 0)).sum()):
+        text += f", and was conditional on the {count(n_given, 'trial')} at those bounds"
+    return [f"{text}."]
 
 
 def inferred_facts(trials: Trials) -> list[str]:

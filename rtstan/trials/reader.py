@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from types import EllipsisType
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from rtstan.trials.selection import select
 from rtstan.trials.sources import Source, load
 from rtstan.trials.time_scale import find_time_scale
 from rtstan.trials.trials import Trials, Unit
+from rtstan.trials.truncation import with_declared_bounds, with_observed_bounds
 from rtstan.trials.units import find_unit, to_seconds
 from rtstan.trials.unusable import remove_unusable
 from rtstan.trials.wording import some
@@ -39,7 +41,7 @@ def read_trials(
     deadline: float | str | None = None,
     no_response: float | str | Sequence[float | str] | None = None,
     nogo: str | float | None = None,
-    truncated: Sequence[float | None] | None = None,
+    truncated: Sequence[float | str | None] | Literal["observed", False] | None = None,
     case_sensitive: bool = False,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -83,8 +85,10 @@ def read_trials(
     nogo
         In a go/no-go task, the label of the response that consists of withholding.
     truncated
-        `(lower, upper)` in the data's unit, if trials outside these bounds were removed. None
-        leaves a side open.
+        `(lower, upper)`, if trials outside these bounds were removed: each a number in the data's
+        unit, a column, "observed" for each subject's extreme RT, or None for an open side.
+        "observed" alone is for both sides, and False says that nothing was removed. By default,
+        the bounds are "observed" if the RTs look trimmed.
     case_sensitive
         Keep apart labels that differ only in case, as `a` and `A` do in a letter-matching task.
     encoding
@@ -169,7 +173,6 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
     found, request = rows.found, rows.request
     subjects = natural_order(found["subject"].unique())
     trial = found["trial"].to_numpy()
-    lower, upper = to_seconds(request.truncated or (0, np.inf), unit).tolist()
     deadline = to_seconds(found["deadline"], unit) if request.has_deadline else None
     subject = pd.Index(subjects).get_indexer(found["subject"]).astype(np.int64)
     rt = to_seconds(found["rt"], unit)
@@ -187,7 +190,6 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         unit=unit,
         time_scale=find_time_scale(rt, subject, request.given["time_scale"]),
         deadline=deadline,
-        truncated=(lower, upper) if request.truncated else None,
         nogo=choices.nogo,
         set_aside=rows.ledger(),
         arguments=request.given,
@@ -197,4 +199,5 @@ def _assemble(rows: Rows, choices: Choices, unit: Unit) -> Trials:
         column_notes=rows.column_notes,
         declared_columns=tuple(rows.read_from(*rows.specs)),
     )
-    return unsorted.take(np.arange(len(rows)))  # which sorts by subject
+    unsorted = with_declared_bounds(unsorted, rows)
+    return with_observed_bounds(unsorted.take(np.arange(len(rows))))  # `take` sorts by subject

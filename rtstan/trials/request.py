@@ -14,7 +14,10 @@ from rtstan.errors import InputError
 from rtstan.trials.labels import label, plain_spaces
 from rtstan.trials.wording import option
 
-OBSERVED = "observed"  # a deadline that is each subject's slowest response
+OBSERVED = "observed"  # a deadline or bound that is each subject's most extreme response
+Bound = float | str  # of trimming: a time, OBSERVED or a column
+OPEN = (0.0, math.inf)
+SIDES = ("lower_bound", "upper_bound")  # the roles of bounds that are columns
 
 _ONE_COLUMN = ("rt", "response", "correct_response", "correct", "trial", "keep")
 _UNITS = {"s": "s", "sec": "s", "seconds": "s", "ms": "ms", "msec": "ms", "milliseconds": "ms"}
@@ -31,7 +34,7 @@ class Request:
     deadline: float | None  # a deadline that is a column is in `columns`
     no_response: list[str]
     nogo: str | None
-    truncated: tuple[float, float] | None
+    truncated: tuple[Bound, Bound] | None
     encoding: str | None
     decimal: str | None
     names: list[str]
@@ -59,8 +62,11 @@ class Request:
         if given["subject"] == []:
             raise InputError(f"{option('subject')} needs a column, or None for one person.")
         truncated = _bounds(given["truncated"])
-        if truncated:
-            given["truncated"] = [truncated[0], None if math.isinf(truncated[1]) else truncated[1]]
+        if truncated and given["truncated"] != OBSERVED:
+            given["truncated"] = [truncated[0], None if truncated[1] == math.inf else truncated[1]]
+        for role, bound in zip(SIDES, truncated or OPEN, strict=True):
+            if isinstance(bound, str) and bound != OBSERVED:
+                columns[role] = [bound]
         request = cls(
             columns=columns,
             unit=_UNITS.get(str(given["unit"]).casefold()),
@@ -97,7 +103,7 @@ class Request:
                 f"{option('nogo')} needs a label, such as 'nogo', and {option('deadline')}: "
                 "how long a response could be made before the trial counted as withheld."
             )
-        if self.nogo and self.truncated and math.isfinite(self.truncated[1]):
+        if self.nogo and self.truncated and self.truncated[1] != math.inf:
             raise InputError(
                 "Go/no-go data cannot have an upper truncation bound, which would remove every "
                 "withheld response. Leave that side of `truncated` open."
@@ -110,6 +116,15 @@ class Request:
                         f"{option(other)} and {option(role)} are both {self.given[role]!r}: "
                         "each needs its own column."
                     )
+
+
+def times_of(truncated: tuple[Bound, Bound] | None) -> tuple[float, float]:
+    """The bounds that are the same for all trials. Any other side counts as open."""
+    lower, upper = (
+        if_open if isinstance(bound, str) else bound
+        for bound, if_open in zip(truncated or OPEN, OPEN, strict=True)
+    )
+    return lower, upper
 
 
 def _words(specs: list[str]) -> set[str]:
@@ -168,17 +183,25 @@ def _deadline(value: Any) -> float | None:
     return number
 
 
-def _bounds(value: Any) -> tuple[float, float] | None:
-    if value is None:
+def _bounds(value: Any) -> tuple[Bound, Bound] | None:
+    if value is None or value is False:
         return None
     try:
-        lower, upper = _listed(value)
-        bounds = float(lower or 0), math.inf if upper is None else float(upper)
-        if 0 <= bounds[0] < bounds[1]:
-            return None if bounds == (0, math.inf) else bounds
+        lower, upper = map(_bound, [value] * 2 if value == OBSERVED else _listed(value), OPEN)
+        low, high = times_of((lower, upper))
+        if len(_listed(value)) <= 2 and 0 <= low < high and (lower != upper or lower == OBSERVED):
+            return None if (lower, upper) == OPEN else (lower, upper)
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"{option('truncated')} is (lower, upper) in the data's unit, with 0 <= lower < upper "
-        f"and None for an open side, not {value!r}."
+        f"{option('truncated')} is {OBSERVED!r}, False, or (lower, upper) with 0 <= lower < upper, "
+        f"not {value!r}. A side is a time in the data's unit, a column, {OBSERVED!r}, or None if "
+        "it is open."
     )
+
+
+def _bound(value: Any, if_open: float) -> Bound:
+    try:
+        return if_open if value is None else float(value)
+    except ValueError:
+        return value.strip() or if_open

@@ -14,7 +14,7 @@ from rtstan.errors import InputError, suggest
 from rtstan.trials.cells import as_numbers, clean
 from rtstan.trials.decimals import with_decimal_points
 from rtstan.trials.labels import case_variants, plain_spaces, relabel
-from rtstan.trials.request import Request
+from rtstan.trials.request import SIDES, Request
 from rtstan.trials.sources import Raw
 from rtstan.trials.wording import in_expression, option, some
 
@@ -190,7 +190,7 @@ class Rows:
     def _clean(self, name: str, cells: pd.Series) -> pd.Series:
         return clean(
             cells,
-            declared=name in self.read_from(*OUTCOMES, "subject", "trial", "deadline"),
+            declared=name in self.read_from(*OUTCOMES, "subject", "trial", "deadline", *SIDES),
             identifies=name in self.read_from("subject", "session"),
             file=self.raw.file[cells.index],
             keys=self.keys if name in self.read_from("response", "correct_response") else (),
@@ -215,8 +215,9 @@ class Rows:
 
     def _columns_in(self, role: str, spec: str) -> list[str]:
         known = list(self.raw.cells)
+        argument = "truncated" if role in SIDES else role
         if len(self.specs[role]) > 1 and role not in {"subject", "session"}:
-            raise InputError(f"{option(role)} takes one column, not {some(self.specs[role])}.")
+            raise InputError(f"{option(argument)} takes one column, not {some(self.specs[role])}.")
         if spec in known:
             return [spec]
         if re.fullmatch(r"[\w.]+", spec) or (
@@ -229,16 +230,16 @@ class Rows:
                 names = expressions.validate(quoted, expressions.COLUMN_FUNCTIONS)
             except InputError as error:
                 raise InputError(
-                    f"{option(role)} is neither a column nor an expression. {error} "
+                    f"{option(argument)} is neither a column nor an expression. {error} "
                     f"For a column: {suggest(spec, known)}"
                 ) from None
         for name in sorted(names - set(known)):
             place = self.raw.names[0] if len(self.raw.sheets) == 1 else "the files"
             quotes = f" If it is a label, quote it: '{name}'." * (name != spec)
             raise InputError(
-                f"There is no column {name!r} in {place}, for {option(role)}. "
+                f"There is no column {name!r} in {place}, for {option(argument)}. "
                 f"{suggest(name, known)}{quotes}"
             )
         if not names:
-            raise InputError(f"{option(role, spec)} uses no column. {suggest(spec, known)}")
+            raise InputError(f"{option(argument, spec)} uses no column. {suggest(spec, known)}")
         return sorted(names)

@@ -10,8 +10,10 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from rtstan import expressions
 from rtstan.errors import InputError
 from rtstan.trials.limits import STRAY_SHARE
+from rtstan.trials.request import OBSERVED, OPEN, SIDES, Bound
 from rtstan.trials.rows import Rows
 from rtstan.trials.stand_ins import refuse_stand_in
+from rtstan.trials.units import declared_bounds
 from rtstan.trials.unusable import are_slowest, may_be_code
 from rtstan.trials.wording import option
 
@@ -95,37 +97,50 @@ def _only_strays(rows: Rows, rejected: pd.Series) -> bool:
 
 
 def _within_truncation(rows: Rows, query: str, clauses: list[ast.expr]) -> pd.Series:
-    """The rows inside the clauses' bounds on RT, which must be the declared truncation's."""
-    rt = rows.found["rt"]
+    """The rows inside the clauses' bounds on RT, which the declared truncation must allow for."""
+    rt, declared = rows.found["rt"], rows.request.truncated
+    columns = [rows.specs[role][0] if rows.has(role) else None for role in SIDES]
     lower, upper, kept = 0.0, math.inf, pd.Series(True, index=rt.index)
     for clause in clauses:
         limits = _limits(clause, rows.specs["rt"][0])
         if limits is None:
             raise _on_rt(query, None)
         for is_lower, strict, value in limits:
-            lower, upper = (max(lower, value), upper) if is_lower else (lower, min(upper, value))
-            kept &= ((rt > value) if is_lower else (rt < value)) | ((rt == value) & (not strict))
-    declared = rows.request.truncated
-    if not declared or lower not in {0, declared[0]} or upper not in {math.inf, declared[1]}:
+            if not isinstance(value, str):
+                lower, upper = (
+                    (max(lower, value), upper) if is_lower else (lower, min(upper, value))
+                )
+            elif value != columns[not is_lower]:
+                raise _on_rt(query, None)
+            limit = declared_bounds(rows)[not is_lower] if isinstance(value, str) else value
+            outside = (rt < limit) if is_lower else (rt > limit)
+            kept &= rt.notna() & ~(outside | ((rt == limit) & strict))
+    sides = zip((lower, upper), declared or OPEN, OPEN, strict=True)
+    if not declared or any(x not in {side, end} and side != OBSERVED for x, side, end in sides):
         raise _on_rt(query, (lower, upper))
-    if math.isinf(declared[1]):  # an omission is slower than any lower bound
-        kept |= rows.found["unanswered"] | may_be_code(rows)
+    if upper == math.inf and declared[1] in {math.inf, OBSERVED}:
+        kept |= rows.found["unanswered"] | may_be_code(rows)  # slower than any lower bound
     return kept
 
 
-def _limits(clause: ast.expr, rt: str) -> list[tuple[bool, bool, float]] | None:
-    """(is a lower bound, is strict, value) for each link of `0.2 < rt <= 3`; else None."""
+def _limits(clause: ast.expr, rt: str) -> list[tuple[bool, bool, Bound]] | None:
+    """(is a lower bound, is strict, time or column) for each link of `0.2 < rt <= 3`; else None."""
     if not isinstance(clause, ast.Compare):
         return None
-    limits = []
+    limits: list[tuple[bool, bool, Bound]] = []
     for left, op, right in zip([clause.left, *clause.comparators], clause.ops, clause.comparators):  # noqa: B905
-        rt_first = isinstance(left, ast.Name)
+        rt_first = isinstance(left, ast.Name) and left.id == rt
+        if not isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+            return None
+        is_lower, strict = (
+            isinstance(op, ast.Gt | ast.GtE) == rt_first,
+            isinstance(op, ast.Lt | ast.Gt),
+        )
         match (left, right) if rt_first else (right, left):
             case ast.Name(id=name), ast.Constant(value=int() | float() as value) if name == rt:
-                if not isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
-                    return None
-                is_lower = isinstance(op, ast.Gt | ast.GtE) == rt_first
-                limits.append((is_lower, isinstance(op, ast.Lt | ast.Gt), float(value)))
+                limits.append((is_lower, strict, float(value)))
+            case ast.Name(id=name), ast.Name(id=column) if name == rt:
+                limits.append((is_lower, strict, column))
             case _:
                 return None
     return limits

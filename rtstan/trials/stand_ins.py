@@ -6,7 +6,9 @@ import pandas as pd
 
 from rtstan.errors import InputError
 from rtstan.trials.omissions import says_no_response
+from rtstan.trials.request import OBSERVED, OPEN
 from rtstan.trials.rows import Rows
+from rtstan.trials.units import declared_bounds
 from rtstan.trials.wording import option
 
 
@@ -18,7 +20,7 @@ def refuse_stand_in(rows: Rows, columns: set[str], kept: pd.Series) -> None:
     subject = found["subject"]
     rejected = ~kept & ~found["doubtful"] & subject.isin(subject[kept].unique())
     if rows.request.truncated:  # the likelihood allows for trials removed outside its bounds
-        lower, upper = rows.request.truncated
+        lower, upper = _bounds(rows, kept)
         rejected &= found["rt"].between(lower, upper) | (found["unanswered"] & (upper == math.inf))
     if (timeouts := _complete_the_trials(rows, columns, rejected, kept)).any():
         raise _trimming(rows, "timeouts", timeouts)
@@ -38,6 +40,13 @@ def refuse_stand_in(rows: Rows, columns: set[str], kept: pd.Series) -> None:
     if not is_stop_signal and (extreme | wrong | missed).sum() >= 0.8 * rejected.sum():
         signs = {"the fastest or slowest trials": extreme, "errors": wrong, "timeouts": missed}
         raise _trimming(rows, " and ".join(x for x in signs if signs[x].any()), rejected)
+
+
+def _bounds(rows: Rows, kept: pd.Series) -> list[pd.Series]:
+    """Each row's truncation bounds, if only the `kept` rows stay."""
+    staying = rows.found["rt"].where(kept).groupby(rows.found["subject"])
+    sides = zip(rows.request.truncated or OPEN, declared_bounds(rows), ("min", "max"), strict=True)
+    return [staying.transform(end) if side == OBSERVED else bound for side, bound, end in sides]
 
 
 def _trimming(rows: Rows, what: str, trials: pd.Series) -> InputError:

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtstan.arrays import Bools, Floats, Ints
 from rtstan.errors import InputError, suggest
+from rtstan.trials.extremes import observed_bound, sets_bound
+from rtstan.trials.request import OBSERVED, OPEN, SIDES, Bound, times_of
 
 Kind = Literal["choice", "accuracy", "response", "simple"]
 Unit = Literal["s", "ms"]
@@ -19,7 +21,10 @@ Unit = Literal["s", "ms"]
 PER_SECOND = {"s": 1.0, "ms": 1000.0}
 SET_ASIDE_COLUMNS = ["file", "row", "reason"]
 
-_ARRAYS = ("subject", "rt", "response", "correct_response", "trial", "session", "deadline")
+_ARRAYS = (
+    *("subject", "rt", "response", "correct_response", "trial", "session", "deadline"),
+    *(*SIDES, "conditioned"),
+)
 _TUPLES = ("subjects", "accumulators", "truncated", "notes", "declared_columns")
 _SCALARS = (
     *("kind", "unit", "nogo", "arguments", "sources", "trial_is_ambiguous"),
@@ -59,9 +64,14 @@ class Trials:
     time_scale
         How many times slower the task is than one that takes about half a second. The reader sets
         it, and `take` and `with_outcomes` keep it, so that a study's fits all have the same priors.
-    deadline, truncated, nogo
-        Each row's deadline and the bounds of earlier trimming, in seconds; the index of the
-        accumulator whose win is unseen.
+    deadline, nogo
+        Each row's deadline, in seconds; the index of the accumulator whose win is unseen.
+    truncated, lower_bound, upper_bound
+        The bounds of earlier trimming. Each is a time in seconds; or else "observed" or a column,
+        and then that side's array has each row's bound, in seconds.
+    conditioned
+        Where bounds come from the RTs: whether each trial is given rather than modelled, as those
+        that set a bound are. It adds nothing to a likelihood, and a replicate repeats it.
     set_aside
         The file, row and reason of every row that was not kept.
     arguments, notes
@@ -90,7 +100,10 @@ class Trials:
     time_scale: float = 1.0
     session: NDArray[Any] | None = None
     deadline: Floats | None = None
-    truncated: tuple[float, float] | None = None
+    truncated: tuple[Bound, Bound] | None = None
+    lower_bound: Floats | None = None
+    upper_bound: Floats | None = None
+    conditioned: Bools | None = None
     nogo: int | None = None
     set_aside: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SET_ASIDE_COLUMNS))
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -136,8 +149,18 @@ class Trials:
 
     @property
     def keeps_omissions(self) -> bool:
-        """Whether a trial with no response can be in the data. An upper bound trims those too."""
-        return self.deadline is not None and not (self.truncated and self.truncated[1] < np.inf)
+        """Whether a trial with no response is modelled. An upper bound trims those too."""
+        return self.deadline is not None and (self.truncated or OPEN)[1] == np.inf
+
+    @property
+    def trimming_was_detected(self) -> bool:
+        """Whether the reader took the bounds from the look of the RTs, with none declared."""
+        return self.conditioned is not None and self.arguments.get("truncated") is None
+
+    @property
+    def is_modelled(self) -> Bools:
+        """Whether each trial counts in a likelihood: all do, but those that are `conditioned` on."""
+        return np.ones(len(self), dtype=bool) if self.conditioned is None else ~self.conditioned
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:
@@ -146,7 +169,10 @@ class Trials:
         They are 0 and infinity unless the data were truncated. An upper bound trims omissions too,
         so it is never past the deadline.
         """
-        lower, upper = (np.full(len(self), bound) for bound in self.truncated or (0.0, np.inf))
+        lower, upper = (
+            np.full(len(self), time) if own is None else own
+            for time, own in zip(times_of(self.truncated), self._own_bounds(), strict=True)
+        )
         if self.deadline is None or self.keeps_omissions:
             return lower, upper
         return lower, np.minimum(upper, self.deadline)
@@ -217,7 +243,7 @@ class Trials:
         """The same design with other outcomes: seconds and accumulators, or NaN and -1.
 
         Outcome columns that were named directly are rewritten. Those that an expression read
-        cannot be, so they are blanked.
+        cannot be, so they are blanked. "observed" bounds are taken from the new RTs.
         """
         seconds = np.asarray(rt, dtype=np.float64).round(6)
         chosen = np.array(response, dtype=np.int64)
@@ -228,7 +254,40 @@ class Trials:
         if (np.isnan(seconds) != (chosen < 0)).any():
             raise InputError("A trial with no response has both an RT of NaN and a response of -1.")
         new = dataclasses.replace(self, rt=seconds, response=chosen)
+        new = new.conditioned_on_extremes()
         return dataclasses.replace(new, table=new._table_with_own_outcomes())
+
+    def conditioned_on_extremes(self) -> Self:
+        """The trials with "observed" bounds taken from their own RTs, and `conditioned` marked.
+
+        A column may hold each cell's extreme RTs, so there too a trial that is exactly at its
+        bound is given. An omission is slower than any bound, and so tells nothing beside one.
+        """
+        bounds: dict[str, Any] = {}
+        given = []
+        for name, side, own in zip(SIDES, self.truncated or OPEN, self._own_bounds(), strict=True):
+            if side == OBSERVED:
+                bounds[name], is_extreme = observed_bound(self.rt, self.subject, name == SIDES[1])
+                given.append(is_extreme)
+            elif own is not None:
+                given.append(sets_bound(self.rt, self.subject, own))
+        if not given:
+            return self
+        given.append((self.response < 0) & (not self.keeps_omissions))
+        return dataclasses.replace(self, **bounds, conditioned=np.any(given, axis=0))
+
+    def without_varying_bounds(self) -> Self:
+        """The trials with only the bounds that all of them share.
+
+        The others follow each subject's own RTs, so they do not suit RTs from other parameters.
+        """
+        if self.conditioned is None:
+            return self
+        times = times_of(self.truncated)
+        truncated = None if times == OPEN else times
+        return dataclasses.replace(
+            self, truncated=truncated, lower_bound=None, upper_bound=None, conditioned=None
+        )
 
     def to_tables(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         """Plain tables and JSON-able attributes, from which `from_tables` rebuilds the trials."""
@@ -240,7 +299,7 @@ class Trials:
         attributes = {name: getattr(self, name) for name in _SCALARS}
         attributes["time_scale"] = self.time_scale
         attributes |= {name: list(getattr(self, name) or ()) for name in _TUPLES}
-        attributes["truncated"] = [x if np.isfinite(x) else None for x in self.truncated or ()]
+        attributes["truncated"] = [None if x == np.inf else x for x in self.truncated or ()]
         return tables, attributes
 
     @classmethod
@@ -258,6 +317,9 @@ class Trials:
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+
+    def _own_bounds(self) -> tuple[Floats | None, Floats | None]:
+        return self.lower_bound, self.upper_bound
 
     def _chosen(self) -> Ints:
         """The responses, with no response counted as the no-go accumulator's where there is one."""

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
 from rtstan.trials.omissions import is_late
+from rtstan.trials.request import SIDES, times_of
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import PER_SECOND, Unit
 from rtstan.trials.wording import option, some
@@ -21,6 +22,15 @@ def to_seconds(times: ArrayLike, unit: Unit) -> Floats:
     """Seconds rounded to 1 µs, with the same result whichever unit the times came in."""
     microseconds = np.asarray(times, dtype=float) * (1e6 / PER_SECOND[unit])
     return np.round(np.round(microseconds, 3)) / 1e6  # the first rounding removes binary noise
+
+
+def declared_bounds(rows: Rows) -> tuple[pd.Series, pd.Series]:
+    """Each row's truncation bounds, in the data's unit. An "observed" one excludes no RT."""
+    lower, upper = (
+        pd.Series(rows.numbers(role) if rows.has(role) else x, rows.table.index, float)
+        for role, x in zip(SIDES, times_of(rows.request.truncated), strict=True)
+    )
+    return lower, upper
 
 
 def find_unit(rows: Rows) -> Unit:
@@ -94,7 +104,7 @@ def _refuse_mixed_units(rows: Rows, rt: pd.Series) -> None:
 def _check_limits(rows: Rows, rt: pd.Series, unit: Unit) -> None:
     """Refuse a deadline or truncation bound that is plainly in another unit than the RTs."""
     median = rt.median()
-    lower, upper = rows.request.truncated or (0, np.inf)
+    lower, upper = (bound.median() for bound in declared_bounds(rows))
     wrong = []
     if 0 < lower < median / _OTHER_UNIT or lower > median:
         wrong.append(("truncated", lower))

@@ -10,9 +10,10 @@ from rtstan.errors import InputError
 from rtstan.trials import advice
 from rtstan.trials.labels import as_labels, natural_order
 from rtstan.trials.limits import STRAY_SHARE
+from rtstan.trials.request import SIDES
 from rtstan.trials.rows import Rows
 from rtstan.trials.trials import Unit
-from rtstan.trials.units import to_seconds
+from rtstan.trials.units import declared_bounds, to_seconds
 from rtstan.trials.wording import count, option, some
 
 _SUMMARIES = ["total", "sum", "mean", "average", "median", "sd", "stdev"]
@@ -128,6 +129,10 @@ def _in_design(rows: Rows) -> Iterator[Fault]:
         missing["no session"] = found["session"].isna()
     if rows.has("deadline"):
         missing["no deadline"] = ~found["deadline"].between(0, np.inf, inclusive="neither")
+    for role in filter(rows.has, SIDES):
+        blank = pd.Series(np.isnan(rows.numbers(role)), found.index)
+        way_on = "Fill it in: with 0 or inf where that side is open."
+        yield Fault(f"no {role.replace('_', ' ')} of truncation", blank, way_on, droppable=False)
     for reason, trials in missing.items():
         droppable = not _mostly_unanswered(rows, trials)
         yield Fault(reason, trials, "Fill it in." * (not droppable), None, droppable, True)
@@ -137,7 +142,8 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
     found, request = rows.found, rows.request
     unanswered, logged = found["unanswered"], rows.column("rt")
     rt = pd.Series(to_seconds(found["rt"], unit), index=found.index)
-    lower, upper = to_seconds(request.truncated or (0, np.inf), unit)
+    lower, upper = to_seconds(declared_bounds(rows), unit)
+    has_upper = rows.has(SIDES[1]) or bool(np.isfinite(upper).any())
 
     if not request.nogo and (withheld := _seem_withheld(rows)).mean() > STRAY_SHARE:
         way_on = (
@@ -146,7 +152,7 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
             f"{option('no_response', 'blank')}."
         )
         yield Fault("correct with no RT", withheld, way_on, droppable=False)
-    if np.isfinite(upper):  # an omission is slower than any bound
+    if has_upper:  # an omission is slower than any bound
         way_on = "`truncated` says that no such trial is left in the data."
         yield Fault("outside the truncation bounds", unanswered | (rt > upper), way_on, logged)
     if not request.has_deadline:
@@ -159,7 +165,7 @@ def _in_time(rows: Rows, unit: Unit) -> Iterator[Fault]:
         yield Fault("a negative RT", rt < 0, way_on, logged, droppable=False)
     if (coded := may_be_code(rows)).any():
         way_on = advice.for_codes(rows, _logged_codes(rows, coded))
-        yield Fault("no real RT and no sign of a response", coded, way_on, logged, upper < np.inf)
+        yield Fault("no real RT and no sign of a response", coded, way_on, logged, has_upper)
     unread = ~unanswered & ~np.isfinite(rt)
     several = logged[unread].astype(str).str.match(r"\[.*,").reindex(rt.index, fill_value=False)
     yield Fault("several RTs in one cell", several, "", logged)

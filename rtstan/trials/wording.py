@@ -13,6 +13,8 @@ def option(name: str, value: object = None) -> str:
         return f"{name}= ({flag})"
     if value is True:
         return f"{name}=True ({flag})"
+    if value is False:
+        return f"{name}=False ({flag} false)"
     typed = " ".join(
         f"{flag}{'=' if str(item).startswith('-') else ' '}{_for_shell(str(item))}"
         for item in (value if isinstance(value, list) else [value])

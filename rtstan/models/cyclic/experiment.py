@@ -42,7 +42,12 @@ def simulate_cyclic(
         }
     )
     blank = read_trials(
-        table, subject="subject", rt="rt", response="response", correct_response="side"
+        table,
+        subject="subject",
+        rt="rt",
+        response="response",
+        correct_response="side",
+        truncated=False,
     )
     structure = CyclicRace("intensity").bind(blank)
     truth = _truth(structure.design, start, contaminants, rng)

@@ -22,6 +22,7 @@ from rtstan.models.shared.rows import lay_out
 from rtstan.models.shared.simulator import simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
+from rtstan.trials.overview import truncation_lines
 
 PROGRAM = "cyclic_race"
 DIMENSIONS = {
@@ -101,7 +102,8 @@ class CyclicStructure(Structure):
         ]
         priors = [f"{name} ~ {prior}" for name, prior in self.priors.items()]
         mixture = [self.contaminants.describe(), *priors]
-        return "\n\n".join(["\n  ".join(model), hierarchy.DESCRIPTION, "\n  ".join(mixture)])
+        parts = ["\n  ".join(model), hierarchy.DESCRIPTION, *truncation_lines(self.trials)]
+        return "\n\n".join([*parts, "\n  ".join(mixture)])
 
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""

@@ -39,6 +39,7 @@ from rtstan.models.shared.simulator import Process, Sampler
 from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Quantities, Settings
 from rtstan.trials import Trials
+from rtstan.trials.overview import truncation_lines
 
 
 class ExactStructure(HierarchicalStructure):
@@ -129,6 +130,7 @@ class ExactStructure(HierarchicalStructure):
             f"RT = inverse Gaussian decision time + {self.family} sensorimotor time + Gaussian "
             f"noise with an sd of {1000 * self.noise_sd:g} ms, integrated exactly.",
             *self.notes(),
+            *truncation_lines(self.trials),
         ]
         shares = ", ".join(["the rest", *self.contaminants.shares])
         priors = [

@@ -16,6 +16,7 @@ from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.models.shared.simulator import Rules
 from rtstan.structure import Draws, Settings
 from rtstan.trials import Trials
+from rtstan.trials.request import times_of
 
 LATE_RTS_REMOVED = "late_rts_removed"
 
@@ -36,7 +37,7 @@ class LateRemovedStructure(ExactStructure):
 
     def as_modelled(self, trials: Trials) -> Trials:
         """As truncated at each trial's deadline."""
-        lower, upper = trials.truncated or (0.0, np.inf)
+        lower, upper = times_of(trials.truncated)
         if trials.deadline is not None:
             upper = min(upper, trials.deadline.max())
         return dataclasses.replace(super().as_modelled(trials), truncated=(lower, upper))

@@ -96,7 +96,12 @@ class VariationalStructure(Structure):
             "No allowance is made for the trials set aside as past the deadline, so the fitted "
             "slow tail is too light."
         )
-        return [outliers_in_words(self.trials), *[late] * self._lacks_late_rts]
+        trimmed = (
+            "The variational method makes NO ALLOWANCE for the truncation bounds, so if the RTs "
+            f"were trimmed, the fitted tails are too light. To allow for them, use {USE_EXACT}."
+        )
+        applies = {late: self._lacks_late_rts, trimmed: self.trials.trimming_was_detected}
+        return [outliers_in_words(self.trials), *(text for text in applies if applies[text])]
 
     def settings(self) -> Settings:
         start = {name: x and float(x) for name, x in asdict(self.start).items()}

@@ -48,7 +48,8 @@ class Rows:
     weight
         How many trials each row stands for; negative for a range, which divides their likelihood.
     row, range_row
-        Each trial's own row (where no quadrature is used), and that of its range.
+        Each trial's own row (where no quadrature is used), and that of its range. They are the
+        same for a trial that is conditioned on, whose likelihood is 1.
     """
 
     trials: Trials
@@ -174,11 +175,20 @@ def lay_out(
     def unanswered_cells(trial: Ints) -> Ints:
         return cells(trial, np.full(len(trial), trials.nogo or 0))
 
-    answered, omitted = np.flatnonzero(trials.response >= 0), np.flatnonzero(trials.response < 0)
-    row = np.empty(len(trials), dtype=np.int64)
+    modelled, has_rt = trials.is_modelled, trials.response >= 0
+    answered, omitted = np.flatnonzero(has_rt & modelled), np.flatnonzero(~has_rt)
+    row = np.full(len(trials), -1)
     cell = cells(answered, trials.response[answered])
     node, rt, weight = _compressed(trials.rt[answered], cell, answered, bins)
     row[answered] = distinct([cell, trials.rt[answered]], len(cell))[1]
+
+    # A given RT has a row of no weight, for its chance of being a contaminant. With none in the
+    # model it has no row, since its density may then be zero.
+    mixture = contaminants.mixture
+    given = np.flatnonzero(has_rt & ~modelled & bool(mixture.fast or mixture.slow))
+    row[given] = len(rt) + np.arange(len(given))
+    rt_trial = np.r_[answered[node], given]
+    rt, weight = np.r_[rt, trials.rt[given]], np.r_[weight, np.zeros(len(given))]
 
     deadline = np.full(len(trials), np.inf) if trials.deadline is None else trials.deadline
     example, omission = distinct([unanswered_cells(omitted), deadline[omitted]], len(omitted))
@@ -186,25 +196,29 @@ def lay_out(
     omissions = omitted[example]
 
     # With no truncation, the range holds all that can happen: that depends on the subject alone.
-    lower, upper = trials.bounds
+    lower, upper = np.where(modelled, trials.bounds, [[0], [np.inf]])
     truncated = np.flatnonzero((lower > 0) | (upper < np.inf))
     cell = np.full(len(trials), -1)
     cell[truncated] = unanswered_cells(truncated)
     ranges, of_range = distinct([upper < np.inf, subject, cell, lower, upper], len(trials))
+    range_row = len(rt) + len(omissions) + of_range
+    row = np.where(row < 0, range_row, row)
 
     return Rows(
         trials,
         contaminants,
         subject,
         rt=rt,
-        rt_trial=answered[node],
-        rt_response=trials.response[answered[node]],
+        rt_trial=rt_trial,
+        rt_response=trials.response[rt_trial],
         start=np.r_[deadline[omissions], lower[ranges]],
         end=np.r_[np.full(len(omissions), np.inf), upper[ranges]],
         interval_trial=np.r_[omissions, ranges],
-        weight=np.r_[weight, np.bincount(omission), -np.bincount(of_range)],
+        weight=np.r_[
+            weight, np.bincount(omission, modelled[omitted]), -np.bincount(of_range, modelled)
+        ],
         row=row,
-        range_row=len(rt) + len(omissions) + of_range,
+        range_row=np.where(modelled, range_row, row),
     )
 
 

@@ -28,8 +28,10 @@ class Rules:
         self._contaminants, self._trials, self._subject = contaminants, trials, subject
         self._uniform_limit = contaminants.uniform_limit(trials, subject)
         self._deadline = trials.deadline
-        lower, self._upper = trials.bounds
-        self._lower = np.maximum(lower, SHORTEST_RT)
+        lower, upper = trials.bounds
+        self._given = ~trials.is_modelled
+        self._lower = np.where(self._given, 0, np.maximum(lower, SHORTEST_RT))
+        self._upper = np.where(self._given, np.inf, upper)
 
     def within_bounds(
         self, sampler: Sampler, draws: Draws, rng: np.random.Generator
@@ -73,6 +75,8 @@ class Rules:
         if self._deadline is not None:
             unanswered |= rt >= self._deadline[trial]
         rt[unanswered], response[unanswered] = np.nan, -1
+        given = self._given[trial]
+        rt[given], response[given] = trials.rt[trial[given]], trials.response[trial[given]]
         return rt, response
 
     def _contaminant(
@@ -107,7 +111,7 @@ def simulate(
 ) -> Outcomes:
     """A replicate of `trials` for each draw, under their deadline, go/no-go rule and truncation.
 
-    `subject` is each trial's place among the subjects of the draws.
+    Trials that are conditioned on are repeated. `subject` is each trial's place among the subjects of the draws.
     """
     n_draws, n_trials = len(draws["share"]), len(trials)
     rt = np.empty((n_draws, n_trials), dtype=np.float32)

@@ -30,6 +30,7 @@ from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
+from rtstan.trials.overview import truncation_lines
 from rtstan.trials.time_scale import RULE
 
 DIMENSIONS = {
@@ -177,6 +178,7 @@ class HierarchicalStructure(Structure):
             [
                 self.describe_formulas(),
                 self.describe_time_scale(),
+                *truncation_lines(self.trials),
                 self.contaminants.describe(),
                 "\n".join(["Priors (link scales, with time in seconds)", *priors]),
             ]
