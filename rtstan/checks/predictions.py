@@ -40,7 +40,7 @@ def prior_predictive(
     """Data sets simulated from the priors alone, in the form of `Fit.predict`."""
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
     prior = structure.prior_draws(table_draws(draws, len(structure.trials)), rng)
-    return predict(structure, prior, structure.trials.without_varying_bounds(), rng)
+    return predict(structure, prior, structure.trials, rng)
 
 
 def as_table(

@@ -99,7 +99,7 @@ class Model(ABC):
     ) -> pd.DataFrame:
         """Replicates of these trials from the priors alone, laid out as by `Fit.predict`."""
         check_trials(trials)
-        return prior_predictive(self.bind(trials), draws, seed)
+        return prior_predictive(self.bind(trials.without_varying_bounds()), draws, seed)
 
     @abstractmethod
     def bind(self, trials: Trials, settings: Settings | None = None, **learned: Any) -> Structure:

@@ -23,7 +23,8 @@ def prior_predictive(
     Where some response is right, a second panel has the errors, and each curve rises to its
     outcome's share: so the plot shows the accuracies that the priors allow too.
     """
-    structure, trials = model.bind(trials), trials.without_varying_bounds()
+    trials = trials.without_varying_bounds()
+    structure = model.bind(trials)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     n = affordable_draws(len(trials), whole_number("draws", draws, 1))
     simulated = structure.simulate(structure.prior_draws(n, rng), trials, rng)

@@ -15,7 +15,8 @@ from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.models.two_stage.results import learned_from_subjects
 from rtstan.trials import Trials
-from rtstan.trials.overview import bounds_in_words, inferred_facts, truncation_in_words
+from rtstan.trials.overview import inferred_facts
+from rtstan.trials.truncation_text import bounds_in_words, truncation_in_likelihood
 from rtstan.trials.wording import count
 
 REFERENCES = {
@@ -91,7 +92,7 @@ def _data(trials: Trials) -> Iterator[str]:
 
 def _unobserved(trials: Trials) -> Iterator[str]:
     """How a model allows for RTs that were not seen."""
-    yield from truncation_in_words(trials)
+    yield from truncation_in_likelihood(trials)
     if trials.deadline is not None and trials.keeps_omissions:
         ends = (_time(trials, x) for x in (trials.deadline.min(), trials.deadline.max()))
         span = " to ".join(dict.fromkeys(ends))
@@ -173,7 +174,7 @@ def _decomposition(fit: Fit) -> Iterator[str]:
             "The components were integrated out numerically, with a known noise standard deviation "
             f"of {1000 * structure.noise_sd:g} ms."
         )
-        yield from truncation_in_words(fit.trials)
+        yield from truncation_in_likelihood(fit.trials)
         yield from _formulas(
             structure,
             "Participants were pooled hierarchically: their effects were multivariate normal, with "

@@ -8,8 +8,8 @@ import pandas as pd
 
 from rtstan.errors import InputError
 from rtstan.trials.labels import label, natural_order
-from rtstan.trials.request import OBSERVED, OPEN, Bound, times_of
 from rtstan.trials.trials import Trials
+from rtstan.trials.truncation_text import truncation_lines, truncation_notes
 from rtstan.trials.wording import count
 
 VERY_FAST = 0.15  # seconds, at a time scale of 1
@@ -126,47 +126,9 @@ def inferences(trials: Trials) -> str:
     return "\n".join([*lines, *(f"Note: {note}" for note in _notes(trials))])
 
 
-def bounds_in_words(trials: Trials) -> str:
-    """Where there are no RTs, as in "below 200 ms or above each subject's slowest RT"."""
-
-    def named(bound: Bound, extreme: str) -> str:
-        if bound == OBSERVED:
-            return f"each subject's {extreme} RT"
-        if isinstance(bound, str):
-            return f"each trial's bound in {bound!r}"
-        return f"{bound * trials.per_second:g} {trials.unit}"
-
-    sides = zip(trials.truncated or OPEN, ("below", "above"), ("fastest", "slowest"), strict=True)
-    return " or ".join(f"{way} {named(x, extreme)}" for x, way, extreme in sides if x not in OPEN)
-
-
-def truncation_lines(trials: Trials) -> list[str]:
-    """A line on the bounds of earlier trimming; or none."""
-    if not trials.truncated:
-        return []
-    if trials.conditioned is not None:
-        given = count(int(trials.conditioned.sum()), "trial")
-        how = " (detected)" * trials.trimming_was_detected
-        return [f"Truncated{how}: {bounds_in_words(trials)}; conditional on {given}"]
-    lower, upper = (time * trials.per_second for time in times_of(trials.truncated))
-    span = f"{lower:g} {{}} and above" if upper == np.inf else f"{lower:g} to {upper:g} {{}}"
-    return [f"Truncated: {span.format(trials.unit)}"]
-
-
-def truncation_in_words(trials: Trials) -> list[str]:
-    """How a likelihood allows for trimming, in a sentence; or in none."""
-    if not trials.truncated:
-        return []
-    text = f"The likelihood was renormalised for the absence of RTs {bounds_in_words(trials)}"
-    if n_given := int((~trials.is_modelled & (trials.response >= 0)).sum()):
-        text += f", and was conditional on the {count(n_given, 'trial')} at those bounds"
-    return [f"{text}."]
-
-
 def inferred_facts(trials: Trials) -> list[str]:
     """The notes without their advice."""
-    notes = (*trials.notes, *trials.column_notes.values())
-    return [fact for note in notes if (fact := note.partition("\n")[0].strip())]
+    return [fact for note in _whole_notes(trials) if (fact := note.partition("\n")[0].strip())]
 
 
 def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
@@ -196,7 +158,11 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
 
 
 def _notes(trials: Trials) -> list[str]:
-    return [" ".join(note.split()) for note in (*trials.notes, *trials.column_notes.values())]
+    return [" ".join(note.split()) for note in _whole_notes(trials)]
+
+
+def _whole_notes(trials: Trials) -> list[str]:
+    return [*trials.notes, *trials.column_notes.values(), *truncation_notes(trials)]
 
 
 def _very_fast_limit(trials: Trials) -> float:

@@ -8,6 +8,7 @@ subjects' RTs together, for a fixed cut-off that only some of them reach.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc, gammaincc
@@ -18,40 +19,41 @@ SUBJECT_LEVEL, POOLED_LEVEL = 0.05, 0.01  # the two tests' false alarms
 # Some whole tails are lighter than the exponential, which enough subjects would always show. Their
 # first gaps are at least these shares of the next ones. RTs start more steeply than they end.
 LIGHTEST_SLOW_TAIL, LIGHTEST_FAST_TAIL = 0.75, 0.5
-FEWEST_GAPS, MOST_POOLED_GAPS = 8, 100
+FEWEST_RTS, FEWEST_GAPS, MOST_POOLED_GAPS = 100, 8, 100
 # Fast guesses and slow lapses may well end abruptly, and a cut-off among them alone does no harm.
-SLOW_REACH = (
-    5  # how far a harmful one may be past the median, in distances from it to the 9th decile
-)
+SLOW_REACH = 5  # how late a harmful one is, at most: in distances from the median to the 9th decile
 FAST_REACH = 1 / 3  # and how early, as a share of the median
 CLEARANCE = 4  # in mean gaps: a known limit that is this far beyond a tail does not shape it
 
 
+class _Gaps(NamedTuple):
+    """`odds` is the sum of a tail's first gaps over that of the rest; NaN if it cannot tell."""
+
+    odds: float
+    n_first: int
+    n_rest: int
+
+    def chance(self, lightness: float = 1) -> float:
+        """The probability of odds this low, in a whole tail of this `lightness`."""
+        return float(betainc(self.n_first, self.n_rest, self.odds / (self.odds + lightness)))
+
+
 def slow_end_is_cut(rt: Floats, subject: Ints, limit: Floats) -> bool:
     """Whether the slowest RTs end abruptly, short of each trial's known `limit`."""
-    step, odds = clock_step(rt), []
-    for own in np.split(np.argsort(subject), np.cumsum(np.bincount(subject))[:-1]):
-        n_first, n_gaps = max(3, len(own) // 100), max(FEWEST_GAPS, len(own) // 8)
-        if len(own) >= 2 * n_gaps:
-            odds.append(_gap_odds(rt[own], step, n_first, n_gaps, limit[own].min()))
-    if shown := [each for each in odds if not math.isnan(each[0])]:
-        # Fisher's method: in whole tails, each subject's -log p is exponential with a mean of 1.
-        surprise, beside_lightest = (
-            -np.log(_chance(*np.transpose(shown), lightness))
-            for lightness in (1, LIGHTEST_SLOW_TAIL)
-        )
-        if gammaincc(len(shown), surprise.sum()) < SUBJECT_LEVEL and beside_lightest.mean() > 1:
-            return True
-    if not _has_cut_off(rt, step, limit.min(initial=np.inf), LIGHTEST_SLOW_TAIL):
+    if len(rt) < FEWEST_RTS:
         return False
+    step = clock_step(rt)
     median, decile = np.quantile(rt, [0.5, 0.9])
-    return bool(rt.max() < median + SLOW_REACH * (decile - median))
+    has_cut_off = _has_cut_off(rt, step, limit.min(), LIGHTEST_SLOW_TAIL)
+    is_near = bool(rt.max() < median + SLOW_REACH * (decile - median))
+    return (has_cut_off and is_near) or _subjects_are_cut(rt, subject, step, limit)
 
 
 def fast_end_is_cut(rt: Floats) -> bool:
     """Whether the fastest RTs start abruptly, at one time for all subjects."""
-    is_cut = _has_cut_off(-rt, clock_step(rt), np.inf, LIGHTEST_FAST_TAIL)
-    return is_cut and bool(rt.min() > FAST_REACH * np.median(rt))
+    if len(rt) < FEWEST_RTS or rt.min() < FAST_REACH * np.median(rt):
+        return False
+    return _has_cut_off(-rt, clock_step(rt), np.inf, LIGHTEST_FAST_TAIL)
 
 
 def clock_step(rt: Floats) -> float:
@@ -60,27 +62,31 @@ def clock_step(rt: Floats) -> float:
     return float(np.median(steps)) if len(steps) else 0.0
 
 
+def _subjects_are_cut(rt: Floats, subject: Ints, step: float, limit: Floats) -> bool:
+    """By Fisher's method: in whole tails, each subject's -log p is exponential with a mean of 1."""
+    members = np.split(np.argsort(subject), np.cumsum(np.bincount(subject))[:-1])
+    tails = [
+        _gaps(rt[own], step, len(own) // 100, max(FEWEST_GAPS, len(own) // 8), limit[own].min())
+        for own in members
+        if len(own) >= 2 * FEWEST_GAPS
+    ]
+    if not (tails := [tail for tail in tails if not math.isnan(tail.odds)]):
+        return False
+    surprise = -np.log([tail.chance() for tail in tails])
+    in_lightest = -np.log([tail.chance(LIGHTEST_SLOW_TAIL) for tail in tails])
+    return bool(gammaincc(len(tails), surprise.sum()) < SUBJECT_LEVEL and in_lightest.mean() > 1)
+
+
 def _has_cut_off(values: Floats, step: float, limit: float, lightness: float) -> bool:
     n_gaps = min(MOST_POOLED_GAPS, len(values) // 8)
-    if n_gaps < FEWEST_GAPS:
-        return False
-    odds = _gap_odds(values, step, max(3, n_gaps // 8), n_gaps, limit)
-    return bool(_chance(*np.array(odds), lightness) < POOLED_LEVEL)
+    return _gaps(values, step, n_gaps // 8, n_gaps, limit).chance(lightness) < POOLED_LEVEL
 
 
-def _gap_odds(
-    values: Floats, step: float, n_first: int, n_gaps: int, limit: float
-) -> tuple[float, int, int]:
-    """The first gaps' sum over the rest's, or NaN if the tail cannot tell; and how many of each."""
+def _gaps(values: Floats, step: float, n_first: int, n_gaps: int, limit: float) -> _Gaps:
     largest = _untied(values, step)[::-1][: n_gaps + 1]
-    first, rest = np.split(-np.diff(largest) * np.arange(1, n_gaps + 1), [n_first])
-    can_tell = first.any() and rest.any() and largest[n_first] + CLEARANCE * rest.mean() < limit
-    return first.sum() / rest.sum() if can_tell else math.nan, len(first), len(rest)
-
-
-def _chance(odds: Floats, n_first: Floats, n_rest: Floats, lightness: float) -> Floats:
-    """The probability of odds this low, in a whole tail of this `lightness`."""
-    return betainc(n_first, n_rest, odds / (odds + lightness))
+    first, rest = np.split(-np.diff(largest) * np.arange(1, n_gaps + 1), [max(n_first, 3)])
+    can_tell = first.any() and rest.any() and largest[len(first)] + CLEARANCE * rest.mean() < limit
+    return _Gaps(first.sum() / rest.sum() if can_tell else math.nan, len(first), len(rest))
 
 
 def _untied(values: Floats, step: float) -> Floats:

@@ -159,7 +159,7 @@ class Trials:
 
     @property
     def is_modelled(self) -> Bools:
-        """Whether each trial counts in a likelihood: all do, but those that are `conditioned` on."""
+        """Whether each trial counts in a likelihood, as all do that are not `conditioned` on."""
         return np.ones(len(self), dtype=bool) if self.conditioned is None else ~self.conditioned
 
     @property

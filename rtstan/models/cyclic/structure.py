@@ -22,7 +22,7 @@ from rtstan.models.shared.rows import lay_out
 from rtstan.models.shared.simulator import simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
-from rtstan.trials.overview import truncation_lines
+from rtstan.trials.truncation_text import truncation_lines
 
 PROGRAM = "cyclic_race"
 DIMENSIONS = {

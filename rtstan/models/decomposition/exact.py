@@ -39,7 +39,7 @@ from rtstan.models.shared.simulator import Process, Sampler
 from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Quantities, Settings
 from rtstan.trials import Trials
-from rtstan.trials.overview import truncation_lines
+from rtstan.trials.truncation_text import truncation_lines
 
 
 class ExactStructure(HierarchicalStructure):

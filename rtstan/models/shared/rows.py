@@ -16,6 +16,7 @@ from rtstan.engine.quadrature import compress
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.trials import Trials
+from rtstan.trials.request import OPEN
 
 NOGO_NODES = 40
 
@@ -196,7 +197,7 @@ def lay_out(
     omissions = omitted[example]
 
     # With no truncation, the range holds all that can happen: that depends on the subject alone.
-    lower, upper = np.where(modelled, trials.bounds, [[0], [np.inf]])
+    lower, upper = np.where(modelled, trials.bounds, np.array(OPEN)[:, None])
     truncated = np.flatnonzero((lower > 0) | (upper < np.inf))
     cell = np.full(len(trials), -1)
     cell[truncated] = unanswered_cells(truncated)

@@ -111,7 +111,8 @@ def simulate(
 ) -> Outcomes:
     """A replicate of `trials` for each draw, under their deadline, go/no-go rule and truncation.
 
-    Trials that are conditioned on are repeated. `subject` is each trial's place among the subjects of the draws.
+    Trials that are conditioned on are repeated. `subject` is each trial's place among the subjects
+    of the draws.
     """
     n_draws, n_trials = len(draws["share"]), len(trials)
     rt = np.empty((n_draws, n_trials), dtype=np.float32)

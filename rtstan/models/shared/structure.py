@@ -30,8 +30,8 @@ from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
-from rtstan.trials.overview import truncation_lines
 from rtstan.trials.time_scale import RULE
+from rtstan.trials.truncation_text import truncation_lines
 
 DIMENSIONS = {
     "beta": ["coefficient"],

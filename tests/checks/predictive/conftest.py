@@ -34,7 +34,7 @@ def known():
         )
         if "nogo" in reading:
             table.loc[stimulus == reading["nogo"], ["rt", "response"]] = np.nan
-        design = rtstan.read_trials(table, **COLUMNS | reading)
+        design = rtstan.read_trials(table, **COLUMNS | {"truncated": False} | reading)
         priors = {name: rtstan.Normal(value, 1e-9) for name, value in TRUTH.items()}
         priors["sd(subject)*"] = rtstan.HalfNormal(0.1)
         priors["shares"] = rtstan.Dirichlet(100, 1, 1, *[2] * ("deadline" in reading))
