@@ -11,7 +11,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, gammaincc
 
 from rtstan.arrays import Floats, Ints
 
@@ -34,8 +33,14 @@ class _Gaps(NamedTuple):
     n_rest: int
 
     def chance(self, lightness: float = 1) -> float:
-        """The probability of odds this low, in a whole tail of this `lightness`."""
-        return float(betainc(self.n_first, self.n_rest, self.odds / (self.odds + lightness)))
+        """The probability of odds this low, in a whole tail of this `lightness`.
+
+        It is a beta probability, taken as a binomial sum so that reading needs no SciPy.
+        """
+        n, odds = self.n_first + self.n_rest - 1, self.odds / lightness
+        k = np.arange(1, n + 1)
+        log_terms = np.cumsum(np.log(odds * (n + 1 - k) / k)) - n * math.log1p(odds)
+        return float(np.exp(log_terms[self.n_first - 1 :]).sum() + np.finfo(float).tiny)
 
 
 def slow_end_is_cut(rt: Floats, subject: Ints, limit: Floats) -> bool:
@@ -72,9 +77,15 @@ def _subjects_are_cut(rt: Floats, subject: Ints, step: float, limit: Floats) -> 
     ]
     if not (tails := [tail for tail in tails if not math.isnan(tail.odds)]):
         return False
-    surprise = -np.log([tail.chance() for tail in tails])
+    surprise = -np.log([tail.chance() for tail in tails]).sum()
     in_lightest = -np.log([tail.chance(LIGHTEST_SLOW_TAIL) for tail in tails])
-    return bool(gammaincc(len(tails), surprise.sum()) < SUBJECT_LEVEL and in_lightest.mean() > 1)
+    return bool(in_lightest.mean() > 1 and _gamma_survival(surprise, len(tails)) < SUBJECT_LEVEL)
+
+
+def _gamma_survival(total: float, n: int) -> float:
+    """The probability that `n` standard exponentials sum to more than `total`: a Poisson sum."""
+    log_terms = np.r_[0, np.cumsum(np.log(total / np.arange(1, n)))] - total
+    return float(np.exp(log_terms).sum())
 
 
 def _has_cut_off(values: Floats, step: float, limit: float, lightness: float) -> bool:
