@@ -48,15 +48,27 @@ def judged(rows: pd.DataFrame, truth: Iterable[float]) -> pd.DataFrame:
     return rows.assign(held=held, error=rows["mean"] / rows["truth"] - 1)
 
 
-def past_deadline(table: pd.DataFrame, deadline: float, seed: int) -> pd.DataFrame:
+def recovered(fit: Fit) -> pd.DataFrame:
     """The matching rates and thresholds. The population's truth is its subjects' geometric mean."""
-    estimates = fitted(Race(), table, seed, **SIMULATED, deadline=deadline).estimates()
-    estimates = estimates.query("match == True or parameter == 'threshold'")
+    table = fit.trials.table
+    estimates = fit.estimates().query("match == True or parameter == 'threshold'")
     truth = table.groupby("subject")[["true_rate_correct", "true_threshold"]].first()
     truth.columns = ["rate", "threshold"]
     truth.loc["population"] = stats.gmean(truth)
     who = estimates["subject"].astype(object).fillna("population")
     return judged(estimates, truth.stack()[list(zip(who, estimates["parameter"], strict=True))])
+
+
+def check_recovered(label: str, table: pd.DataFrame) -> None:
+    for name, rows in table.groupby("parameter", observed=True):
+        is_population = rows["subject"].isna()
+        error, held = rows["error"][is_population], rows["held"][~is_population]
+        check(f"{label}, {name}: the population's mean error", error.mean(), -0.04, 0.04)
+        check(f"{label}, {name}: subjects' 90% intervals hold", held.mean(), 0.83, 1)
+
+
+def past_deadline(table: pd.DataFrame, deadline: float, seed: int) -> pd.DataFrame:
+    return recovered(fitted(Race(), table, seed, **SIMULATED, deadline=deadline))
 
 
 def omissions() -> None:
@@ -69,11 +81,7 @@ def omissions() -> None:
             sets.append(past_deadline(table, table["rt"].quantile(1 - share), seed))
         found[f"{share:.0%} omitted"] = pd.concat(sets)
     for label, table in found.items():
-        for name, rows in table.groupby("parameter", observed=True):
-            is_population = rows["subject"].isna()
-            error, held = rows["error"][is_population], rows["held"][~is_population]
-            check(f"{label}, {name}: the population's mean error", error.mean(), -0.04, 0.04)
-            check(f"{label}, {name}: subjects' 90% intervals hold", held.mean(), 0.83, 1)
+        check_recovered(label, table)
 
 
 def simulated_psychometric(seed: int) -> pd.DataFrame:
