@@ -9,6 +9,24 @@ import pandas as pd
 
 from rtstan.arrays import Bools, Floats, Ints
 from rtstan.trials.tail_gaps import clock_step
+from rtstan.trials.wording import option
+
+# The reader's notes, which hold for as long as the trials have these bounds.
+_IF_WHOLE = f"If nothing was removed, give {option('truncated', False)}."
+BOTH_TAKEN = (
+    "The slowest RTs end abruptly, as trimmed ones do, so each subject's fastest and slowest RT "
+    f"were taken as their truncation bounds.\n{_IF_WHOLE} If conditions were trimmed separately, "
+    "give their bounds as columns."
+)
+FASTEST_TAKEN = (
+    "The fastest RTs start abruptly, as trimmed ones do, so each subject's fastest RT was taken as "
+    f"their lower truncation bound.\n{_IF_WHOLE}"
+)
+OMISSIONS_GIVEN = (
+    "Where slow RTs were removed, omissions do not show how many trials were slow, so they did "
+    "not inform the fit."
+)
+NOTES = (BOTH_TAKEN, FASTEST_TAKEN, OMISSIONS_GIVEN)
 
 
 def observed_bound(rt: Floats, subject: Ints, is_upper: bool) -> tuple[Floats, Bools]:

@@ -9,7 +9,7 @@ import pandas as pd
 from rtstan.errors import InputError
 from rtstan.trials.labels import label, natural_order
 from rtstan.trials.trials import Trials
-from rtstan.trials.truncation_text import truncation_lines, truncation_notes
+from rtstan.trials.truncation_text import truncation_lines
 from rtstan.trials.wording import count
 
 VERY_FAST = 0.15  # seconds, at a time scale of 1
@@ -128,7 +128,8 @@ def inferences(trials: Trials) -> str:
 
 def inferred_facts(trials: Trials) -> list[str]:
     """The notes without their advice."""
-    return [fact for note in _whole_notes(trials) if (fact := note.partition("\n")[0].strip())]
+    notes = (*trials.notes, *trials.column_notes.values())
+    return [fact for note in notes if (fact := note.partition("\n")[0].strip())]
 
 
 def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
@@ -158,11 +159,7 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
 
 
 def _notes(trials: Trials) -> list[str]:
-    return [" ".join(note.split()) for note in _whole_notes(trials)]
-
-
-def _whole_notes(trials: Trials) -> list[str]:
-    return [*trials.notes, *trials.column_notes.values(), *truncation_notes(trials)]
+    return [" ".join(note.split()) for note in (*trials.notes, *trials.column_notes.values())]
 
 
 def _very_fast_limit(trials: Trials) -> float:

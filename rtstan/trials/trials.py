@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtstan.arrays import Bools, Floats, Ints
 from rtstan.errors import InputError, suggest
-from rtstan.trials.extremes import observed_bound, sets_bound
+from rtstan.trials.extremes import NOTES, observed_bound, sets_bound
 from rtstan.trials.request import OBSERVED, OPEN, SIDES, Bound, times_of
 
 Kind = Literal["choice", "accuracy", "response", "simple"]
@@ -284,9 +284,13 @@ class Trials:
         if self.conditioned is None:
             return self
         times = times_of(self.truncated)
-        truncated = None if times == OPEN else times
         return dataclasses.replace(
-            self, truncated=truncated, lower_bound=None, upper_bound=None, conditioned=None
+            self,
+            truncated=None if times == OPEN else times,
+            lower_bound=None,
+            upper_bound=None,
+            conditioned=None,
+            notes=tuple(note for note in self.notes if note not in NOTES),
         )
 
     def to_tables(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from rtstan.trials import extremes
 from rtstan.trials.request import OBSERVED, SIDES
 from rtstan.trials.rows import Rows
 from rtstan.trials.tail_gaps import fast_end_is_cut, slow_end_is_cut
@@ -40,18 +41,22 @@ def with_declared_bounds(trials: Trials, rows: Rows) -> Trials:
 
 def with_observed_bounds(trials: Trials) -> Trials:
     """The trials, conditional on their extremes if that was asked for or if they look trimmed."""
-    is_undeclared = trials.arguments["truncated"] is None
-    has_fixed_end = trials.truncated is not None and trials.truncated[1] != OBSERVED
-    if (is_undeclared or has_fixed_end) and _slow_end_is_cut(trials):
-        if is_undeclared and trials.nogo is None:
-            # Trimming by mean and sd cuts the fast end too, where it is hard to see.
-            trials = dataclasses.replace(trials, truncated=(OBSERVED, OBSERVED))
-        else:
-            note = _FURTHER if trials.nogo is None else _IN_GO_NO_GO
-            trials = dataclasses.replace(trials, notes=(*trials.notes, note))
-    if is_undeclared and not trials.truncated and fast_end_is_cut(trials.rt[trials.response >= 0]):
-        trials = dataclasses.replace(trials, truncated=(OBSERVED, np.inf))
-    return trials.conditioned_on_extremes()
+    is_undeclared, truncated, notes = trials.arguments["truncated"] is None, trials.truncated, []
+    if (is_undeclared or (truncated and truncated[1] != OBSERVED)) and _slow_end_is_cut(trials):
+        if trials.nogo is not None:
+            notes.append(_IN_GO_NO_GO)
+        elif truncated:
+            notes.append(_FURTHER)
+        else:  # trimming by mean and sd cuts the fast end too, where it is hard to see
+            truncated = OBSERVED, OBSERVED
+            notes.append(extremes.BOTH_TAKEN)
+    if is_undeclared and not truncated and fast_end_is_cut(trials.rt[trials.response >= 0]):
+        truncated = OBSERVED, np.inf
+        notes.append(extremes.FASTEST_TAKEN)
+    trials = dataclasses.replace(trials, truncated=truncated).conditioned_on_extremes()
+    if (trials.omitted & ~trials.is_modelled).any():
+        notes.append(extremes.OMISSIONS_GIVEN)
+    return dataclasses.replace(trials, notes=(*trials.notes, *notes))
 
 
 def _slow_end_is_cut(trials: Trials) -> bool:

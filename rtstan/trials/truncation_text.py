@@ -4,7 +4,7 @@ import numpy as np
 
 from rtstan.trials.request import OBSERVED, OPEN, Bound, times_of
 from rtstan.trials.trials import Trials
-from rtstan.trials.wording import count, option
+from rtstan.trials.wording import count
 
 
 def bounds_in_words(trials: Trials) -> str:
@@ -33,28 +33,6 @@ def truncation_lines(trials: Trials) -> list[str]:
     if upper == np.inf:
         return [f"Truncated: {lower:g} {trials.unit} and above"]
     return [f"Truncated: {lower:g} to {upper:g} {trials.unit}"]
-
-
-def truncation_notes(trials: Trials) -> list[str]:
-    """What the reader inferred, in the form of `Trials.notes`."""
-    notes, advice = [], f"If nothing was removed, give {option('truncated', False)}."
-    if trials.trimming_was_detected and trials.upper_bound is not None:
-        notes.append(
-            "The slowest RTs end abruptly, as trimmed ones do, so each subject's fastest and "
-            f"slowest RT were taken as their truncation bounds.\n{advice} If each condition was "
-            "trimmed separately, give its bounds as columns."
-        )
-    elif trials.trimming_was_detected:
-        notes.append(
-            "The fastest RTs start abruptly, as trimmed ones do, so each subject's fastest RT was "
-            f"taken as their lower truncation bound.\n{advice}"
-        )
-    if n_omitted := int((~trials.is_modelled & (trials.response < 0)).sum()):
-        notes.append(
-            "Where slow RTs were removed, omissions do not show how many trials were slow, so the "
-            f"{count(n_omitted, 'omission')} did not inform the fit."
-        )
-    return notes
 
 
 def truncation_in_likelihood(trials: Trials) -> list[str]:

@@ -73,6 +73,23 @@ def test_check_passes_the_columns_on(data, capsys):
 
 
 @pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["observed"], ["observed", "observed"]),
+        (["false"], None),
+        (["0.1", "observed"], [0.1, "observed"]),
+        (["none", "limit"], [0, "limit"]),
+        ([], ["observed", "observed"]),
+    ],
+)
+def test_truncation_may_be_observed_denied_or_a_column(data, tmp_path, capsys, words, expected):
+    pd.read_csv(data).query("rt < 0.7").assign(limit=0.7).to_csv(tmp_path / "cut.csv", index=False)
+    options = ["--truncated"] * bool(words) + words
+    assert main(["check", str(tmp_path / "cut.csv"), *COLUMNS, *options, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["truncated"] == expected
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--rt", "rtt"], "Did you mean 'rt'"),

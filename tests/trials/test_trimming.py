@@ -124,7 +124,7 @@ def test_omissions_beside_trimmed_rts_are_kept_and_given():
     trials = read(table, deadline=4)
     assert trials.truncated == BOTH and not trials.keeps_omissions
     assert trials.conditioned[trials.omitted].all() and len(trials) == len(table)
-    assert f"{trials.omitted.sum()} omissions did not inform" in inferences(trials)
+    assert "did not inform the fit" in inferences(trials)
 
 
 def test_go_no_go_says_that_it_cannot_allow_for_trimming():
