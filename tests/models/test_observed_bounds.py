@@ -15,7 +15,7 @@ MODELS = {
     "race": rtstan.Race(threshold="emphasis"),
     "race, no contaminants": rtstan.Race(contaminants=None),
     "log-normal": rtstan.LogNormalRace(contaminants="uniform"),
-    "cyclic": rtstan.CyclicRace("emphasis", contaminants="fast"),
+    "cyclic": rtstan.CyclicRace("emphasis", contaminants=None),
     "decomposition": rtstan.Decomposition(),
 }
 
