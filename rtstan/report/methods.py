@@ -160,6 +160,8 @@ def _contaminants(fit: Fit) -> str:
     text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
     if learned_from_subjects(fit):
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
+        if "sd_of_log_estimates" in fit.tables["lapse_priors"]:  # older fits had the paper's rule
+            text += ", and were widened to allow for the number of participants behind them"
     elif fit.stages:
         text += "; the lapses had the diffuse Prior 2 of Kunkel et al. (2019)"
     return f"{text}."

@@ -65,8 +65,9 @@ def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
     is_cut_off = used.any() and _is_cut_off(trials, by_subject[used])
     used &= not is_cut_off
     by_subject["used"], usable = used, by_subject[used]
+    have_elbows = bool(usable["elbow"].any())
     priors = pd.DataFrame(
-        {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
+        {"parameter": name, **prior_from(usable[f"{name}_hat"].to_numpy(), diffuse, have_elbows)}
         for name, diffuse in zip("ab", DIFFUSE, strict=True)
     )
     if is_cut_off:
@@ -136,18 +137,34 @@ def _quantile_sets(predicted: Floats, n: int) -> Floats:
     return np.take_along_axis(np.sort(predicted, axis=1), place, axis=1)[answered[:, 0] > 0]
 
 
-def _prior(estimates: Floats, diffuse: Normal) -> dict[str, Any]:
-    """The log-normal that best fits the subjects' estimates, as far as they settle one."""
-    mean, sd, source = diffuse.mean, diffuse.sd, "no estimates: the paper's Prior 2"
-    if len(estimates):
-        mean, spread = lognormal_estimates(estimates, np.ones(len(estimates)))
-        source = "the estimates' median, with the spread of the paper's Prior 2"
-        if spread > NO_SPREAD:
-            sd, source = spread, "the subjects' estimates"
+def prior_from(estimates: Floats, diffuse: Normal, have_elbows: bool) -> dict[str, Any]:
+    """The log-normal prior that the subjects' estimates give, allowing for how few they are.
+
+    The paper takes the maximum-likelihood mean and sd of their logs. A few estimates can lie close
+    together by chance, and that sd would then pin every subject to them. So the variance here is a
+    weighted mean of `diffuse`'s, with weight 1, and of that of a new estimate about the mean of
+    these n, with weight n - 1. It is `diffuse`'s for one estimate, and tends to the paper's.
+
+    Estimates from subjects with no elbow describe the race's own tail. They say roughly where
+    lapses would begin, but not how much lapses vary.
+    """
+    n = len(estimates)
+    mean, sd, spread = diffuse.mean, diffuse.sd, math.nan
+    source = "no estimates: the paper's Prior 2"
+    if n:
+        mean, spread = lognormal_estimates(estimates, np.ones(n))
+        if not have_elbows:
+            source = "no elbows: the slowest RTs' median, with the spread of the paper's Prior 2"
+        elif spread <= NO_SPREAD:
+            source = "the estimates' median, with the spread of the paper's Prior 2"
+        else:
+            sd = math.sqrt((diffuse.sd**2 + (n + 1) * spread**2) / n)
+            source = "the subjects' estimates, with a spread that allows for their number"
     return {
         "median": math.exp(mean),
         "mean_of_log": mean,
         "sd_of_log": sd,
-        "n_subjects": len(estimates),
+        "sd_of_log_estimates": spread,
+        "n_subjects": n,
         "source": source,
     }

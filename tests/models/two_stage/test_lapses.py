@@ -11,7 +11,12 @@ from scipy import optimize, stats
 import rtstan
 from rtstan.models.two_stage import elbow
 from rtstan.models.two_stage.elbow import best_segments, slow_weights
-from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors, lognormal_estimates
+from rtstan.models.two_stage.lapses import (
+    DIFFUSE,
+    learn_lapse_priors,
+    lognormal_estimates,
+    prior_from,
+)
 
 
 def squares(x, y, weight, low, high):
@@ -102,7 +107,10 @@ def test_a_subject_with_no_elbow_is_left_out():
 
 def test_where_nobody_has_an_elbow_the_slowest_rts_are_used():
     subjects = with_tail(0.3), with_tail(0.5)
-    elbows = learned(*subjects).tables["elbows"]
+    result = learned(*subjects)
+    elbows = result.tables["elbows"]
+    assert (result.log_a.sd, result.log_b.sd) == (0.15, 0.6)
+    assert result.log_a.mean == pytest.approx(np.log(elbows["a_hat"]).mean())
     assert elbows["used"].all() and not elbows["elbow"].any()
     assert elbows[["q1", "q2"]].to_numpy().tolist() == [[320, 380]] * 2
 
@@ -120,6 +128,46 @@ def test_one_estimate_takes_the_spreads_of_prior_2(copies):
     result = learned(*[[300] * 50 + [500] * 48 + [900] * 2] * copies)
     assert (result.log_a.sd, result.log_b.sd) == (0.15, 0.6)
     assert np.exp(result.log_b.mean) == pytest.approx(result.tables["elbows"]["b_hat"].iloc[0])
+
+
+@pytest.mark.parametrize("copies", [1, 2, 30])
+def test_equal_estimates_take_the_spread_of_prior_2(copies):
+    assert prior_from(np.full(copies, 6.5), DIFFUSE[0], True)["sd_of_log"] == 0.15
+
+
+def test_two_close_estimates_do_not_pin_everyone():
+    prior = prior_from(np.array([6.5, 6.6]), DIFFUSE[0], True)
+    assert prior["sd_of_log_estimates"] == pytest.approx(0.0076, abs=5e-5)
+    assert prior["sd_of_log"] == pytest.approx(0.1065, abs=5e-5)
+
+
+def test_only_the_subjects_with_an_elbow_count():
+    result = learned(with_tail(4), with_tail(4.1), *[with_tail(0.3)] * 6)
+    assert result.tables["lapse_priors"]["n_subjects"].tolist() == [2, 2]
+    assert result.log_a.sd > 0.1 and result.log_b.sd > 0.4
+
+
+@given(st.integers(0, 10_000), st.integers(2, 500), st.floats(0.01, 1), st.sampled_from(DIFFUSE))
+def test_the_prior_is_wider_than_the_papers_and_tends_to_it(seed, n, spread, diffuse):
+    estimates = np.random.default_rng(seed).lognormal(diffuse.mean, spread, n)
+    papers_sd, _, papers_median = stats.lognorm.fit(estimates, floc=0)
+    prior = prior_from(estimates, diffuse, True)
+    assert prior["median"] == pytest.approx(papers_median)
+    assert prior["sd_of_log"] > max(papers_sd, diffuse.sd / n**0.5)
+    many = prior_from(np.tile(estimates, 1_000_000 // n), diffuse, True)
+    assert many["sd_of_log"] == pytest.approx(papers_sd, abs=diffuse.sd / 900)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 21])
+@pytest.mark.parametrize(("diffuse", "spread"), [(DIFFUSE[0], 0.05), (DIFFUSE[1], 0.3)])
+def test_the_priors_interval_holds_another_subject(n, diffuse, spread):
+    """The paper's rule holds about half of them at n = 2, and two thirds at n = 3."""
+    rng = np.random.default_rng(n)
+    samples = rng.lognormal(diffuse.mean, spread, (1000, n))
+    priors = pd.DataFrame(prior_from(sample, diffuse, True) for sample in samples)
+    ends = stats.norm.interval(0.9, priors["mean_of_log"], priors["sd_of_log"])
+    lower, upper = stats.norm.cdf(ends, diffuse.mean, spread)
+    assert (upper - lower).mean() > 0.89
 
 
 def test_with_no_estimates_prior_2_stands_in():
