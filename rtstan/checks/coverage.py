@@ -6,7 +6,7 @@ import pandas as pd
 from rtstan.arrays import Floats
 from rtstan.checks.groups import Groups
 from rtstan.checks.posterior import check_level
-from rtstan.checks.replicates import Replicates
+from rtstan.checks.replicates import Replicates, row_quantiles
 
 
 def coverage(replicates: Replicates, groups: Groups, level: float) -> pd.DataFrame:
@@ -35,3 +35,17 @@ def coverage(replicates: Replicates, groups: Groups, level: float) -> pd.DataFra
         "level": level,
     }
     return pd.DataFrame(table)
+
+
+def pooled_coverage(replicates: Replicates, groups: Groups, level: float) -> Floats:
+    """The share of each group's RTs inside one central interval of all its simulated RTs."""
+    check_level(level)
+    shares = np.full(len(groups), np.nan)
+    for group, members in enumerate(groups.members()):
+        observed = replicates.trials.rt[members]
+        observed = observed[~np.isnan(observed)]
+        if len(observed):
+            pooled = replicates.simulated.rt[:, members].reshape(1, -1)
+            lower, upper = row_quantiles(pooled, [(1 - level) / 2, (1 + level) / 2])[0]
+            shares[group] = np.mean((lower <= observed) & (observed <= upper))
+    return shares

@@ -175,8 +175,8 @@ def tables(fit: Fit) -> list[Table]:
         Table(
             "cycle_coverage",
             "Coverage over the cycle",
-            f"Table 3 of Kunkel et al. (2019): the share of RTs inside their {LEVEL:.0%} "
-            "predictive intervals, at each position and level of the factor.",
+            f"Table 3 of Kunkel et al. (2019): the share of a subject's RTs inside their "
+            f"{LEVEL:.0%} predictive interval for each position and level of the factor.",
             results.cycle_coverage(fit),
         ),
         Table("factor_effects", "Effects of the factor", bars, results.factor_effects(fit)),

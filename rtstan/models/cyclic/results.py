@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats
-from rtstan.checks.coverage import coverage
+from rtstan.checks.coverage import pooled_coverage
 from rtstan.checks.groups import Groups
 from rtstan.checks.posterior import interval
 from rtstan.design.levels import level_codes, levels_of
@@ -104,17 +104,23 @@ def threshold_trends(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
 
 
 def cycle_coverage(fit: Fit, level: float = LEVEL) -> pd.DataFrame:
-    """Table 3: each subject's predictive coverage at each position and level, and overall."""
+    """Table 3: each subject's predictive coverage in each condition, and its `mean` over them.
+
+    A condition is a position and a level. As in the paper, a subject's trials in it share one
+    interval, where `Fit.coverage` gives each trial its own.
+    """
     trials, cells = fit.trials, _cells(fit)
     pairs = Groups(
         pd.DataFrame(index=range(trials.n_subjects * len(cells))),
         trials.subject * len(cells) + cells.codes,
     )
-    shares = coverage(fit.replicates(), pairs, level)["coverage"].to_numpy()
-    names = [f"{position} {name}" for position, name in cells.keys.to_numpy()]
-    table = pd.DataFrame(shares.reshape(trials.n_subjects, -1), columns=names)
+    shares = pooled_coverage(fit.replicates(), pairs, level).reshape(trials.n_subjects, -1)
+    table = pd.DataFrame(
+        shares, columns=[f"{place} {name}" for place, name in cells.keys.to_numpy()]
+    )
+    table["mean"] = table.mean(axis=1)
     table.insert(0, "subject", trials.subjects)
-    return table.assign(mean=fit.coverage(level=level)["coverage"].to_numpy())
+    return table
 
 
 def _cells(fit: Fit) -> Groups:

@@ -84,10 +84,16 @@ def test_phase_is_circular(fit):
     np.testing.assert_allclose(own.loc[2, "phase"], np.pi)
 
 
-def test_coverage_table_agrees_with_the_fits(fit):
+def test_coverage_table_has_one_interval_for_each_subject_and_condition(fit):
     table = results.cycle_coverage(fit)
-    direct = fit.coverage(by=["subject", "position"])["coverage"].to_numpy().reshape(4, 8)
-    np.testing.assert_allclose(table.iloc[:, 1:-1], direct)
+    rows = fit.trials.table.reset_index(drop=True)
+    predicted = fit.predict().groupby("row")["rt"].agg(list)
+    direct = [
+        cell["rt"].between(*np.quantile(predicted[cell.index].sum(), [0.05, 0.95])).mean()
+        for _, cell in rows.groupby(["subject", "position"])
+    ]
+    np.testing.assert_allclose(table.iloc[:, 1:-1], np.reshape(direct, (4, 8)))
+    np.testing.assert_allclose(table["mean"], np.reshape(direct, (4, 8)).mean(axis=1))
     assert table["mean"].mean() == pytest.approx(0.9, abs=0.04)
 
 
