@@ -90,6 +90,7 @@ def forstmann() -> None:
     )
     print(table.to_string(index=False))
     check("a threshold by condition wins", table["model"][0] == "by_condition", 1, 1)
+    check("by more than its margin", table["verdict"][1] == "worse", 1, 1)
 
 
 def simulated(truth: Race) -> Trials:

@@ -23,6 +23,6 @@ if __name__ == "__main__":
         failed = fit.checks().query("not passed")["check"]
         print(f"{name}: {fit.verdict()} Failed checks: {', '.join(failed) or 'none'}.")
 
-    print(rtstan.compare(fits)[["model", "elpd_diff", "se_diff"]].round(1))
+    print(rtstan.compare(fits)[["model", "elpd_diff", "margin", "verdict"]].round(1))
     effect = fits["threshold"].contrast("threshold", {"emphasis": ("accuracy", "speed")})
     print(effect[["contrast", "measure", "mean", "lower", "upper"]].round(2))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.loo import Fitted, leave_one_out, standard_error
+from rtstan.checks.differences import from_best
+from rtstan.checks.loo import Fitted, leave_one_out
 from rtstan.errors import InputError
 from rtstan.structure import Structure
 from rtstan.trials import Trials
@@ -24,9 +25,10 @@ def compare(*fits: Any, executor: Executor | None = None, **named: Any) -> pd.Da
 
     Returns
     -------
-    `model`; `elpd` and its `se`, per second of RT; `elpd_diff` from the best and its `se_diff`,
-    from the paired trials; `p_loo`; `max_pareto_k`; `n_unreliable` trials; and any `caveats`, each
-    of which is also a warning.
+    `model`; `elpd` per second of RT, with `se` over trials and `se_subjects`; `elpd_diff` from the
+    best, with `se_diff` over trials and `se_diff_subjects`; its 95% `margin`, which is over
+    subjects if there are five or more, and the `verdict` from that; `p_loo`; `max_pareto_k`;
+    `n_unreliable` trials; and any `caveats`, each of which is also a warning.
     """
     models = _by_name(fits, named)
     (first, reference), *others = models.items()
@@ -35,17 +37,16 @@ def compare(*fits: Any, executor: Executor | None = None, **named: Any) -> pd.Da
             raise InputError(f"{first!r} and {name!r} cannot be compared: {reason}")
     loos = {name: leave_one_out(fit, executor) for name, fit in models.items()}
     ranked = sorted(loos.items(), key=lambda item: -item[1].elpd)
-    best = ranked[0][1].pointwise["elpd"].to_numpy()
+    differences = from_best([loo.pointwise for _, loo in ranked])
     rows = []
-    for name, loo in ranked:
-        difference = loo.pointwise["elpd"].to_numpy() - best
+    for place, (name, loo) in enumerate(ranked):
         rows.append(
             {
                 "model": name,
                 "elpd": loo.elpd,
                 "se": loo.se,
-                "elpd_diff": difference.sum(),
-                "se_diff": standard_error(difference),
+                "se_subjects": loo.se_subjects,
+                **differences.iloc[place],
                 "p_loo": loo.p_loo,
                 "max_pareto_k": loo.pointwise["pareto_k"].max(),
                 "n_unreliable": loo.n_unreliable,

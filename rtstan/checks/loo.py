@@ -17,6 +17,7 @@ from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from rtstan.arrays import Floats
+from rtstan.checks.differences import se_over_subjects, se_over_trials
 from rtstan.engine.workers import open_workers
 from rtstan.errors import InputError
 from rtstan.structure import Draws, Structure
@@ -81,7 +82,13 @@ class Loo:
 
     @property
     def se(self) -> float:
-        return standard_error(self.pointwise["elpd"].to_numpy())
+        """The elpd's standard error over trials, as if they were independent."""
+        return se_over_trials(self.pointwise["elpd"].to_numpy())
+
+    @property
+    def se_subjects(self) -> float:
+        """Its standard error over subjects; NaN if there is only one."""
+        return se_over_subjects(self.pointwise["elpd"].to_numpy(), self.pointwise["subject"])
 
     @property
     def p_loo(self) -> float:
@@ -93,8 +100,11 @@ class Loo:
         return int((~self.pointwise["reliable"]).sum())
 
     def __repr__(self) -> str:
+        errors = f"{self.se:,.1f} over trials"
+        if not math.isnan(self.se_subjects):
+            errors += f", {self.se_subjects:,.1f} over subjects"
         numbers = (
-            f"elpd {self.elpd:,.1f} (SE {self.se:,.1f}) per second of RT, p_loo {self.p_loo:,.1f}, "
+            f"elpd {self.elpd:,.1f} (SE {errors}) per second of RT, p_loo {self.p_loo:,.1f}, "
             f"from {len(self.pointwise):,} trials and {self.n_draws:,} draws. "
             f"The largest Pareto k is {self.pointwise['pareto_k'].max():.2f}."
         )
@@ -109,11 +119,6 @@ def leave_one_out(fit: Fitted, executor: Executor | None = None) -> Loo:
     if fit not in _KNOWN:
         _KNOWN[fit] = _compute(fit, executor)
     return _KNOWN[fit]
-
-
-def standard_error(pointwise: Floats) -> float:
-    """Of a sum over trials."""
-    return math.sqrt(len(pointwise) * np.var(pointwise))
 
 
 def relative_efficiency(posterior: xr.Dataset) -> float:

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rtstan.checks.comparison import ComparisonWarning
+    from rtstan.checks.differences import VERDICTS
     from rtstan.output.spreadsheet import write_csv
 
     paths = {name: _path(name) for name in arguments.fits}
@@ -38,8 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     for name, caveats in zip(table["model"], table["caveats"], strict=True):
         if caveats:
             print(f"{name}: {caveats}")
-    print("Best first. The elpd is per second of RT; elpd_diff and se_diff are from the best.")
+    print("Best first. The elpd is per second of RT; elpd_diff is from the best.")
     print(table.drop(columns="caveats").to_string(index=False, float_format="{:.2f}".format))
+    print(VERDICTS)
     if folder:
         with folder.staging() as stage:
             write_csv(table, stage / TABLE)

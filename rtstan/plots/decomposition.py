@@ -6,6 +6,7 @@ import plotnine as p9
 from scipy import stats
 
 from rtstan.arrays import Floats
+from rtstan.checks.differences import VERDICTS
 from rtstan.errors import InputError
 from rtstan.fit import Fit
 from rtstan.models.decomposition.fits import DecompositionFit, ExactFit
@@ -206,8 +207,13 @@ def tables(fit: Fit) -> list[Table]:
             "A lower free energy is better. It falls with each iteration, at a rate that depends "
             "on the family, so the ranking holds only for this schedule."
         )
-    elif len(ranking) > 1:
-        score = "A higher LOO elpd is better, if by several times se_diff."
+    elif "verdict" in ranking:
+        score = f"A higher LOO elpd is better. {VERDICTS}"
+    elif len(ranking) > 1:  # saved before there were standard errors over subjects
+        score = (
+            "A higher LOO elpd is better. se_diff treats trials as independent, so see in Figure 3 "
+            "whether the subjects agree."
+        )
     else:
         score = ""
     more = " To score other families beside it, use compare= (--compare)." * (len(ranking) == 1)

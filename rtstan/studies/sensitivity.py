@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rtstan.checks.differences import VERDICTS, from_best
 from rtstan.checks.posterior import check_level
 from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.design.bases import DEGREE
@@ -83,11 +84,13 @@ def knot_sensitivity(
     replicates = {n: each.replicates() for n, each in fits.items()}
     summary, table = prediction_scores(replicates, level, "knots")
     summary["elpd"] = [loo.elpd for loo in loos]
+    summary = summary.join(from_best([loo.pointwise for loo in loos]))
     summary["unreliable"] = [loo.n_unreliable for loo in loos]
     summary["converged"] = [each.converged for each in fits.values()]
     return Validation(
         description="Predictions of the fitted trials with each number of interior knots. "
-        "The elpd is leave-one-out, and `unreliable` counts the trials on which it is in doubt.",
+        "The elpd is leave-one-out, and `unreliable` counts the trials on which it is in doubt. "
+        + VERDICTS,
         summary=summary,
         table=table,
         fits={f"{n} knots": each for n, each in fits.items()},

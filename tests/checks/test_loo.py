@@ -84,6 +84,10 @@ def test_comparison_matches_exact_leave_one_out(few):
     assert list(table["elpd"]) == pytest.approx([exact[n].sum() for n in table["model"]], abs=0.1)
     assert list(table["elpd_diff"]) == pytest.approx([0, difference.sum()], abs=0.1)
     assert list(table["se_diff"]) == pytest.approx([0, difference.std() * 60**0.5], rel=0.02)
+    for column, values in ("se_subjects", exact["wide"]), ("se_diff_subjects", difference):
+        expected = 6 * stats.sem(np.bincount(few.subject, values))
+        assert table[column][1] == pytest.approx(expected, rel=0.03)
+    assert f"{table['se_subjects'][1]:.1f} over subjects" in str(loo.leave_one_out(fits["wide"]))
 
 
 def test_memory_does_not_grow_with_trials_times_draws(small_trials, monkeypatch):

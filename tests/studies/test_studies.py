@@ -295,3 +295,4 @@ def test_the_compare_command(saved, small_trials, tmp_path, capsys):
     best, other = pd.read_csv(tmp_path / "out/comparison.csv").itertuples()
     assert best.model == saved  # the model that the data were simulated from
     assert other.elpd_diff < -4 * other.se_diff
+    assert (best.verdict, other.verdict) == ("best", "worse")

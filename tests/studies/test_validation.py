@@ -79,6 +79,9 @@ def test_knots_change_and_the_fit_is_reused(split):
     one, two = (fit.posterior[name].shape[-1] for fit in study.fits.values())
     assert two == one + 1
     assert study.summary["elpd"].iloc[0] == split.fit.loo().elpd
+    gap = study.summary["elpd"] - study.summary["elpd"].max()
+    np.testing.assert_allclose(study.summary["elpd_diff"], gap, atol=1e-9)
+    assert study.summary["verdict"][gap.idxmax()] == "best"
 
 
 def test_recovery_crosses_the_data_with_the_models(split):

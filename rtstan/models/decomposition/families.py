@@ -9,6 +9,7 @@ from rtstan.checks.comparison import ComparisonWarning, compare
 from rtstan.fit import Fit, NotConvergedWarning
 
 SENSORIMOTOR = ["sensorimotor_mean", "sensorimotor_sd"]
+SCORES = ["elpd", "elpd_diff", "se_diff", "se_diff_subjects", "margin", "verdict"]
 
 
 def family_tables(fits: dict[str, Fit], executor: Executor | None) -> dict[str, pd.DataFrame]:
@@ -32,8 +33,8 @@ def family_tables(fits: dict[str, Fit], executor: Executor | None) -> dict[str, 
             ranking = ranking.sort_values("free_energy")
         elif len(fits) > 1:
             ranking = compare(fits, executor=executor).rename(columns={"model": "family"})
-            ranking = ranking[["family", "elpd", "elpd_diff", "se_diff", "caveats"]]
-            ranking.insert(4, "converged", [fits[name].converged for name in ranking["family"]])
+            ranking = ranking[["family", *SCORES, "caveats"]]
+            ranking["converged"] = [fits[name].converged for name in ranking["family"]]
             for family, fit in fits.items():
                 elpd = fit.loo().pointwise.groupby("subject")["elpd"].sum()
                 by_family[family]["elpd"] = elpd
