@@ -20,8 +20,8 @@ from rtstan.checks.contrasts import Between, contrast
 from rtstan.checks.coverage import coverage
 from rtstan.checks.groups import By, Groups, as_names, check_groups, conditions
 from rtstan.checks.loo import Loo, leave_one_out
-from rtstan.checks.new_rows import comparable
-from rtstan.checks.replicates import USUAL_DRAWS, Replicates, affordable_draws
+from rtstan.checks.new_rows import comparable, mostly_among
+from rtstan.checks.replicates import SETS_AT_A_DRAW, USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.errors import whole_number
 from rtstan.structure import Draws, Outcomes, Settings, Structure
 from rtstan.trials import Trials
@@ -305,7 +305,10 @@ class Fit:
         They are made in the model's conditions, and also in the groups that `by` names.
         """
         replicates = self.replicates(trials)
-        return verdict.judge(replicates, check_groups(self.structure, replicates.trials, by))
+        groups = check_groups(self.structure, replicates.trials, by)
+        were_fitted = trials is None or mostly_among(trials, self.trials)
+        at_draws = self._at_single_draws(replicates.trials) if were_fitted else []
+        return verdict.judge(replicates, groups, at_draws)
 
     def loo(self, executor: Executor | None = None) -> Loo:
         """How well the model predicts each trial when it is left out, by PSIS; per second of RT."""
@@ -352,6 +355,14 @@ class Fit:
     def _replicate(self, trials: Trials, at_least: int) -> Replicates:
         n = affordable_draws(len(comparable(self.trials, trials)), max(USUAL_DRAWS, at_least))
         return Replicates(trials, self.simulate(trials, n), self.structure.models_response)
+
+    def _at_single_draws(self, trials: Trials) -> list[Replicates]:
+        """As many data sets again as `replicates` has, in lots that each come from one draw."""
+        n_lots = max(affordable_draws(len(trials)) // SETS_AT_A_DRAW, 1)
+        draws, rng = self.draws(n_lots), np.random.default_rng([self.run["seed"], 5])
+        lots = ({name: x[[k] * SETS_AT_A_DRAW] for name, x in draws.items()} for k in range(n_lots))
+        simulate, models_response = self.structure.simulate, self.structure.models_response
+        return [Replicates(trials, simulate(lot, trials, rng), models_response) for lot in lots]
 
     def _grouped(self, trials: Trials | None, by: By) -> tuple[Replicates, Groups]:
         replicates = self.replicates(trials)

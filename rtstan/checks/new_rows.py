@@ -50,6 +50,16 @@ def comparable(fitted: Trials, other: object) -> Trials:
     return other
 
 
+def mostly_among(trials: Trials, fitted: Trials) -> bool:
+    """Whether most of these trials were fitted, to judge by their subjects, numbers and RTs."""
+
+    def keys(of: Trials) -> pd.MultiIndex:
+        labels = np.array(of.subjects)[of.subject]
+        return pd.MultiIndex.from_arrays([labels, of.trial, np.nan_to_num(of.rt)])
+
+    return bool(keys(trials).isin(keys(fitted)).mean() > 0.5)
+
+
 def new_rows(structure: Structure, frame: pd.DataFrame) -> NewRows:
     """Rows that name a subject and the model's predictors, under the fitted data's rules."""
     fitted = structure.trials

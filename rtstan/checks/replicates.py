@@ -17,6 +17,7 @@ from rtstan.trials import Trials
 
 USUAL_DRAWS = 200
 FEWEST_DRAWS = 20
+SETS_AT_A_DRAW = 50  # for the checks that hold the parameters at one posterior draw
 MOST_VALUES = 60_000_000  # draws x trials that are kept, at 5 bytes each
 BATCH = 2_000_000  # and that are worked on at a time
 

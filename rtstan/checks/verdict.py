@@ -2,6 +2,12 @@
 
 A comparison fails only if the gap is both too large to be chance and large enough to matter. With
 thousands of trials every model is detectably wrong somewhere; with few, large gaps are chance.
+
+Residuals from the whole posterior are not a sample from the model: with few trials behind each
+parameter they are too small, and those that share one are negatively correlated. But if the model
+is right, the fitted trials are a sample from any one posterior draw, just as they are from the
+truth (Johnson, 2007, Bayesian Analysis 2, 719-734). So coverage and independence, which have no
+simulated counterpart to be compared with, are tested at single draws.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,11 +15,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import betainc, ndtri, stdtrit
 
 from rtstan.arrays import Bools, Floats
 from rtstan.checks import choices, sequence
-from rtstan.checks.coverage import coverage
+from rtstan.checks.coverage import compare_coverage, coverage
 from rtstan.checks.distributions import compare_quantiles
 from rtstan.checks.groups import Groups
 from rtstan.checks.replicates import Compared, Replicates
@@ -35,6 +41,7 @@ TOLERANCES = {
 }
 _PROBABILITIES = (0.1, 0.5, 0.9)
 _LEVEL = 0.9
+_INSIDE = f"RTs inside their {_LEVEL:.0%} intervals"
 
 
 @dataclass(frozen=True)
@@ -54,11 +61,16 @@ class Gaps:
     show: Callable[[float], str] = "{:.1%}".format
 
 
-def judge(replicates: Replicates, conditions: list[Groups]) -> pd.DataFrame:
+def judge(
+    replicates: Replicates, conditions: list[Groups], at_draws: list[Replicates]
+) -> pd.DataFrame:
     """A row for each check that applies: how many `comparisons` it made, how many `failed`, and the
-    `worst`. `conditions` are the ways to group trials."""
+    `worst`. `conditions` are the ways to group trials.
+
+    `at_draws` are lots of replicates, each from one posterior draw. Held-out trials have none.
+    """
     rows = []
-    for check, parts in _checks(replicates, conditions):
+    for check, parts in _checks(replicates, conditions, at_draws):
         z, extreme, size = (
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("z", "extreme", "size")
@@ -91,7 +103,9 @@ def in_words(checks: pd.DataFrame) -> str:
     return "\n".join([headline, *lines])
 
 
-def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[str, list[Gaps]]]:
+def _checks(
+    replicates: Replicates, conditions: list[Groups], at_draws: list[Replicates]
+) -> Iterator[tuple[str, list[Gaps]]]:
     trials = replicates.trials
     whole, subjects = Groups.of(trials, ()), Groups.of(trials, "subject")
     if replicates.models_response:
@@ -106,8 +120,11 @@ def _checks(replicates: Replicates, conditions: list[Groups]) -> Iterator[tuple[
         omitted = choices.compare_omissions(replicates, subjects).apply(lambda x: x / n)
         yield "omissions by subject", [_proportions(subjects.labels(named=True), omitted, n)]
     yield "RT quantiles", [_quantiles(replicates, groups) for groups in conditions]
-    yield "coverage", [_coverage(replicates, groups) for groups in (whole, subjects)]
-    yield "independence of trials", [_dependence(replicates)]
+    if at_draws:
+        yield "coverage", [_fitted_coverage(at_draws, groups) for groups in (whole, subjects)]
+    else:
+        yield "coverage", [_held_out_coverage(replicates, groups) for groups in (whole, subjects)]
+    yield "independence of trials", [_dependence(replicates, at_draws)]
 
 
 def _places(groups: Groups, values: list[str]) -> list[str]:
@@ -133,8 +150,19 @@ def _angle(share: Floats, n: Floats) -> Floats:
     return np.arcsin(np.sqrt(np.clip((share * n + 3 / 8) / (n + 3 / 4), 0, 1)))
 
 
+def _binomial_z(share: Floats, n: Floats, expected: Floats | float) -> Floats:
+    """The normal deviate of the exact chance of a share of `n` at least this far to one side."""
+    hits, misses = share * n, (1 - share) * n
+    fewer, more = betainc(misses, hits + 1, 1 - expected), betainc(hits, misses + 1, expected)
+    chance = np.minimum(np.where(share < expected, fewer, more), 0.5)
+    return np.where(share == expected, 0, -ndtri(np.maximum(chance, np.finfo(float).tiny)))
+
+
 def _proportions(where: list[str], compared: Compared, n: Floats) -> Gaps:
     z, extreme = _distance(compared.apply(lambda share: _angle(share, n)), (4 * n + 2) ** -0.5)
+    mean = np.ma.masked_invalid(compared.replicated).mean(axis=0).filled(np.nan)
+    # Anscombe's transform overstates how rare a share near 0 or 1 is, such as no errors at all.
+    z = np.minimum(z, _binomial_z(compared.observed, n, mean).ravel())
     predicted = compared.centre()
     size = np.abs(compared.observed - predicted)
     return Gaps(where, compared.observed.ravel(), predicted.ravel(), z, extreme, size.ravel())
@@ -153,21 +181,30 @@ def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
     return Gaps(_places(groups, names), observed, predicted, z, extreme, size, show)
 
 
-def _coverage(replicates: Replicates, groups: Groups) -> Gaps:
-    table = coverage(replicates, groups, _LEVEL)
-    observed, n = table["coverage"].to_numpy(), table["n"].to_numpy()
-    predicted = np.full(len(n), _LEVEL)
-    z = np.abs(_angle(observed, n) - _angle(predicted, n)) * np.sqrt(4 * n + 2)
-    where = _places(groups, [f"RTs inside their {_LEVEL:.0%} intervals"])
-    return Gaps(where, observed, predicted, z, n > 0, np.abs(observed - predicted))
+def _held_out_coverage(replicates: Replicates, groups: Groups) -> Gaps:
+    compared = compare_coverage(replicates, groups, _LEVEL)
+    n = np.bincount(groups.codes, ~np.isnan(replicates.trials.rt))[:, None]
+    return _proportions(_places(groups, [_INSIDE]), compared, n)
 
 
-def _dependence(replicates: Replicates) -> Gaps:
-    table = sequence.autocorrelation(replicates, 1, _LEVEL)
-    observed, predicted, n = table[["observed", "predicted", "n"]].to_numpy(dtype=float).T
-    size = np.abs(observed - predicted)
-    where = ["correlation of successive RT residuals"] * len(table)
-    return Gaps(where, observed, predicted, size * np.sqrt(n), n > 0, size, "{:z.2f}".format)
+def _fitted_coverage(at_draws: list[Replicates], groups: Groups) -> Gaps:
+    """The count inside one draw's intervals is binomial. Its mean over draws varies less."""
+    tables = [coverage(each, groups, _LEVEL) for each in at_draws]
+    observed = np.mean([table["coverage"] for table in tables], axis=0).clip(0, 1)
+    n, predicted = tables[0]["n"].to_numpy(), np.full(len(groups), _LEVEL)
+    z, size = _binomial_z(observed, n, _LEVEL), np.abs(observed - _LEVEL)
+    return Gaps(_places(groups, [_INSIDE]), observed, predicted, z, n > 0, size)
+
+
+def _dependence(replicates: Replicates, at_draws: list[Replicates]) -> Gaps:
+    """The gap is the one that `Fit.autocorrelation` shows; single draws say if it is chance."""
+
+    tables = [sequence.autocorrelation(each, 1, _LEVEL) for each in (replicates, *at_draws)]
+    observed, predicted, n = tables[0][["observed", "predicted", "n"]].to_numpy(dtype=float).T
+    tested = pd.concat(tables[1:] or tables)
+    z = abs((tested["observed"] - tested["predicted"]).mean()) * np.sqrt(n)
+    where = ["correlation of successive RT residuals"] * len(n)
+    return Gaps(where, observed, predicted, z, n > 0, abs(observed - predicted), "{:z.2f}".format)
 
 
 def _distance(compared: Compared, least_sd: Floats | float) -> tuple[Floats, Bools]:
