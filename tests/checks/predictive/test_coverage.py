@@ -71,10 +71,14 @@ def test_a_high_level_gets_enough_draws_to_see_outliers(fit):
 def test_the_fitted_trials_are_simulated_once(known, monkeypatch):
     fit, calls = known(), []
     simulate = fit.structure.simulate
-    monkeypatch.setattr(fit.structure, "simulate", lambda *a: calls.append(1) or simulate(*a))
-    for method in fit.coverage, fit.quantiles, fit.accuracy, fit.checks, fit.predict:
+    monkeypatch.setattr(
+        fit.structure, "simulate", lambda *a: calls.append(len(a[0]["share"])) or simulate(*a)
+    )
+    for method in fit.coverage, fit.quantiles, fit.accuracy, fit.predict:
         method()
-    assert len(calls) == 1
+    assert calls == [200]
+    fit.checks()
+    assert calls == [200, 50, 50, 50, 50]  # the rest are at single draws
 
 
 def test_working_in_batches_changes_nothing(fit, monkeypatch):
