@@ -53,13 +53,12 @@ def stretched(trials: Trials, factor: float) -> Trials:
 
 def drifting(trials: Trials, rng: np.random.Generator) -> Trials:
     """Each cell's RTs, in the order of an AR(1) series with a correlation of 0.8."""
-    series, cell = (
-        signal.lfilter([1], [1, -0.8], rng.normal(size=len(trials))),
-        conjugate.cells(trials),
-    )
+    series = signal.lfilter([1], [1, -0.8], rng.normal(size=len(trials)))
+    cell = conjugate.cells(trials)
     source = np.empty(len(trials), dtype=int)
     source[np.lexsort([series, cell])] = np.lexsort([trials.rt, cell])
-    return trials.with_outcomes(trials.rt[source], trials.response[source])
+    response = trials.correct_response ^ ~trials.correct[source]
+    return trials.with_outcomes(trials.rt[source], np.where(trials.omitted[source], -1, response))
 
 
 def guessing(trials: Trials, rng: np.random.Generator) -> Trials:

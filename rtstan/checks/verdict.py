@@ -183,7 +183,7 @@ def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
 
 def _held_out_coverage(replicates: Replicates, groups: Groups) -> Gaps:
     compared = compare_coverage(replicates, groups, _LEVEL)
-    n = np.bincount(groups.codes, ~np.isnan(replicates.trials.rt))[:, None]
+    n = np.bincount(groups.codes, ~np.isnan(replicates.trials.rt))[:, None].astype(float)
     return _proportions(_places(groups, [_INSIDE]), compared, n)
 
 
