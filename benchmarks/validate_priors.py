@@ -28,6 +28,13 @@ BY_SESSION = {
     "nondecision": "0 + C(session)",
 }
 
+RETESTED = {
+    "threshold": "threshold: C(session)[{}]",
+    "nondecision": "nondecision: C(session)[{}]",
+    "matching rate": "rate[match]: C(session)[{}]",
+    "congruency's effect on it": "rate[match]: C(session)[{}]:congruency[incongruent]",
+}
+
 
 def shared(name: str) -> pd.DataFrame:
     return pd.read_csv(public(f"simulated/race_{name}.csv"))
@@ -176,10 +183,10 @@ def simulated_retest(seed: int, correlation: float) -> pd.DataFrame:
 
 
 def retest_correlations(table: pd.DataFrame, seed: int, truth: float) -> pd.DataFrame:
-    summary = fitted(Race(**BY_SESSION), table, seed, **SIMULATED).summary()
+    summary = fitted(Race(**BY_SESSION), table, seed, **SIMULATED).summary().set_index("name")
     names = {
-        f"cor(subject) {name}: C(session)[1], {name}: C(session)[2]": name
-        for name in ("rate[match]", "threshold", "nondecision")
+        f"cor(subject) {effect.format(1)}, {effect.format(2)}": label
+        for label, effect in RETESTED.items()
     }
     rows = summary.loc[list(names)].rename(names)
     return rows.assign(held=(rows["lower"] <= truth) & (truth <= rows["upper"]))

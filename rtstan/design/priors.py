@@ -87,9 +87,10 @@ class LKJ(Prior):
 
 @dataclass(frozen=True)
 class FisherNormal(Prior):
-    """For a correlation matrix: its generalised Fisher z values are normal, with this `sd`.
+    """For a correlation matrix. Between two effects, Fisher's z is normal with this `sd`.
 
-    Unlike an LKJ prior, it leaves each correlation about as free among many effects as among two.
+    Among more, the correlations are those of the exponential of a symmetric matrix of such values.
+    Unlike an LKJ prior, that leaves each about as free among many effects as among two.
     """
 
     family = "fisher_normal"

@@ -202,12 +202,14 @@ def test_a_fixed_parameter_has_the_likelihood_of_an_estimate_at_that_value(model
 
 @pytest.mark.parametrize("program", MODEL_NAMES)
 def test_only_small_variables_lose_struct_of_arrays_storage(program):
-    small = r"(beta|sd|(subject|second)_correlation)(_raw)?|item_z|shift_given_beta"
-    precisions = r"inline_(effects_log_density_inline_)?(effect|subject)_precision_\w+"
+    small = r"(beta|sd|(subject|second)_(correlation|factor))(_raw|_on_prior_scale)?"
+    small += "|item_z|shift_given_beta"
+    functions = "(effect|subject)_precision|effect_factor|above_chance|coefficients_log_prior"
+    inlined = rf"inline_(effects_log_density_inline_)?({functions})_\w+"
     lines = memory_patterns(program).splitlines()
     names = [line.rpartition("]")[2] for line in lines if line.endswith(": AoS")]
     assert any(line.endswith(" log_row: SoA") for line in lines)
-    assert [n for n in names if not re.fullmatch(f" ({small}|{precisions}): AoS", n)] == []
+    assert [n for n in names if not re.fullmatch(f" ({small}|{inlined}): AoS", n)] == []
 
 
 def test_each_family_has_its_program():

@@ -38,7 +38,7 @@ class Hierarchy:
         self.subjects = Group(
             "subject", by_subject, design.n_correlated, levels["subject"], sd_priors, priors
         )
-        self.second = Group("", by_subject[:0], 0, levels["second"], sd_priors, priors)
+        self.second = Group("", by_subject[:0], 0, np.eye(0), sd_priors, priors)
         self.sessions = 0
         if second := design.second:
             self.second = Group(

@@ -86,7 +86,7 @@ class StagedModel(Model):
         simpler = self.replace(contaminants=kind, priors={})
         old, new = self.bind(trials), simpler.bind(trials)
         priors = {name: old.priors[name] for name in new.priors}
-        if SHARES_PRIOR in priors:
+        if isinstance(priors.get(SHARES_PRIOR), Dirichlet):
             race, *others = priors[SHARES_PRIOR].arguments
             by_name = dict(zip(share_names(old), others, strict=True))
             priors[SHARES_PRIOR] = Dirichlet(race, *(by_name[name] for name in share_names(new)))

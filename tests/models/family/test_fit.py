@@ -133,7 +133,8 @@ def test_new_subjects_vary_as_the_population_does(small_fit):
 
 
 def test_prior_draws_follow_the_stated_priors(small_trials):
-    structure = Race(threshold="emphasis", priors={"cor(subject)": "lkj(3)"}).bind(small_trials)
+    priors = {"cor(subject)": "lkj(3)", "shares": "dirichlet(10, 0.5, 0.5)"}
+    structure = Race(threshold="emphasis", priors=priors).bind(small_trials)
     draws = structure.prior_draws(4000, np.random.default_rng(0))
     shape = 3 - 1 + 5 / 2  # of each correlation among five effects
     deviation = draws["theta"][:, 0, -1] - draws["beta"][:, -2]
@@ -152,7 +153,7 @@ def test_prior_draws_follow_the_stated_priors(small_trials):
     [
         ({"rate": "match * emphasys"}, "Did you mean 'emphasis'"),
         ({"priors": {"rate: emphasis": "normal(0, 1)"}}, "rate: match"),
-        ({"priors": {"shares": "dirichlet(1, 1)"}}, r"like dirichlet\(10, 0.5, 0.5\)"),
+        ({"priors": {"shares": "dirichlet(1, 1)"}}, r"or dirichlet\(10, 0.5, 0.5\)"),
         ({"contaminants": "some"}, "'uniform'"),
     ],
 )
