@@ -9,6 +9,7 @@ import pandas as pd
 from rtstan.errors import InputError
 from rtstan.trials.labels import label, natural_order
 from rtstan.trials.trials import Trials
+from rtstan.trials.truncation_text import truncation_lines, truncation_notes
 from rtstan.trials.wording import count
 
 VERY_FAST = 0.15  # seconds, at a time scale of 1
@@ -47,7 +48,12 @@ def overview(trials: Trials) -> dict[str, Any]:
         "n_omissions": int(trials.omitted.sum()),
         "n_withheld": int((trials.response < 0).sum() - trials.omitted.sum()),
         "deadline_range": in_unit(deadlines),
-        "truncated": in_unit(trials.truncated or ()),
+        "truncated": [
+            side if isinstance(side, str) else _number(side * trials.per_second)
+            for side in trials.truncated or ()
+        ]
+        or None,
+        "n_conditioned": int((~trials.is_modelled).sum()),
         "nogo": None if trials.nogo is None else trials.accumulators[trials.nogo],
         "n_set_aside": len(trials.set_aside),
         "set_aside": {why: int(n) for why, n in trials.set_aside["reason"].value_counts().items()},
@@ -107,10 +113,7 @@ def account(trials: Trials) -> str:
         lines.append(
             f"No-go: {facts['nogo']}, rightly withheld {count(facts['n_withheld'], 'time')}"
         )
-    if facts["truncated"]:
-        lower, upper = facts["truncated"]
-        span = f"{lower:g} {unit} and above" if upper is None else f"{lower:g} to {upper:g} {unit}"
-        lines.append(f"Truncated: {span}")
+    lines += truncation_lines(trials)
     lines += [] if len(trials.set_aside) else ["Set aside: 0 rows"]
     return "\n".join([*lines, inferences(trials)]).rstrip()
 
@@ -125,8 +128,7 @@ def inferences(trials: Trials) -> str:
 
 def inferred_facts(trials: Trials) -> list[str]:
     """The notes without their advice."""
-    notes = (*trials.notes, *trials.column_notes.values())
-    return [fact for note in notes if (fact := note.partition("\n")[0].strip())]
+    return [fact for note in _whole_notes(trials) if (fact := note.partition("\n")[0].strip())]
 
 
 def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
@@ -156,7 +158,11 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
 
 
 def _notes(trials: Trials) -> list[str]:
-    return [" ".join(note.split()) for note in (*trials.notes, *trials.column_notes.values())]
+    return [" ".join(note.split()) for note in _whole_notes(trials)]
+
+
+def _whole_notes(trials: Trials) -> list[str]:
+    return [*trials.notes, *trials.column_notes.values(), *truncation_notes(trials)]
 
 
 def _very_fast_limit(trials: Trials) -> float:
