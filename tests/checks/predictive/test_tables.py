@@ -132,7 +132,8 @@ def test_a_continuous_predictor_is_cut_into_thirds(fit):
 def test_a_model_of_rts_alone_has_no_accuracy(known):
     fit = known()
     fit.structure.models_response = False
-    assert list(fit.checks()["check"]) == ["RT quantiles", "coverage", "independence of trials"]
+    expected = ["RT quantiles", "coverage", "far tail", "independence of trials"]
+    assert list(fit.checks()["check"]) == expected
     assert set(fit.quantiles()["outcome"]) == {"all"}
     assert "response" not in fit.predict(draws=1)
     with pytest.raises(InputError, match="RTs alone"):
