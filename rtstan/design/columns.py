@@ -24,8 +24,8 @@ MATCH_PART: Part = (MATCH, False, 0)
 class Column:
     """The product of one column from each of some atoms. Equal parts make equal columns.
 
-    `level_correlations` has the prior correlation of two levels' contrasts, for each factor in the
-    product that has several.
+    `level_correlations` has the prior correlation of two levels' contrasts, for each factor or
+    spline in the product that has several.
     """
 
     parts: frozenset[Part]

@@ -25,7 +25,9 @@ def default_priors(
         elif row.match_effect and parameter.match:
             priors[row.name] = Normal(*parameter.match)
         else:
-            priors[row.name] = StudentT(EFFECT_DF, 0, _readable(parameter.effect_sd * row.scale))
+            # A spline's coefficient is a whole difference, where a factor's is half of one.
+            scale = parameter.effect_sd * row.scale * (2 if row.spline else 1)
+            priors[row.name] = StudentT(EFFECT_DF, 0, _readable(scale))
     for row in sds.itertuples():
         of_intercept, of_effect = parameters[row.parameter].subject_sds
         scale = of_intercept if row.intercept else _readable(of_effect * row.scale)

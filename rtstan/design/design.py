@@ -15,6 +15,7 @@ from rtstan.design.columns import Column
 from rtstan.design.defaults import default_priors
 from rtstan.design.description import describe, formulas_by_link
 from rtstan.design.effects import Effect, effect_correlation, effect_table, group_effects, sd_table
+from rtstan.design.encoders import Spline
 from rtstan.design.exchangeable import level_correlation
 from rtstan.design.formula import Formula, parse_formula, term_name
 from rtstan.design.grid import reporting_grid
@@ -334,6 +335,7 @@ def _coefficient_table(
             "term": term_name(column.term),
             "between": not parameter.between.isdisjoint(column.term),
             "basis": column.has_basis,
+            "spline": any(isinstance(parameter.encoders[atom], Spline) for atom in column.term),
             "scale": scales[name][column],
             "intercept": column.is_intercept,
             "match_effect": column.is_match_effect,

@@ -23,7 +23,7 @@ class Encoder(ABC):
     kind: ClassVar[Literal["factor", "number", "basis"]]
     learned: ClassVar[tuple[str, ...]] = ()  # the attributes that settle its columns
     atom: Atom
-    level_correlation = 0.0  # the prior's, of two of a factor's contrasts: see exchangeable.py
+    level_correlation = 0.0  # the prior's, of two of its coefficients: see exchangeable.py
 
     @abstractmethod
     def suffixes(self, full: bool) -> list[str]:
@@ -162,7 +162,8 @@ class Spline(Encoder):
     """Cubic B-splines, each less its mean over the trials."""
 
     kind = "basis"
-    learned = ("bounds", "knots", "centres")
+    learned = ("bounds", "knots", "centres", "level_correlation")
+    level_correlation = 0.5
 
     def __init__(self, atom: Atom, x: Floats, patterns: Patterns) -> None:
         self.atom = atom

@@ -3,6 +3,9 @@
 Under sum coding the first of k levels is minus the sum of the others, so independent priors would
 give it k - 1 times their variance. If the others have correlations of -1 / (k - 1), it has the same
 variance and correlations as they do, and no level's name or place matters.
+
+A spline's functions are like levels too. Each coefficient is one function's weight less that of the
+first, which is left out. With correlations of 1 / 2, neither end of the range is held more firmly.
 """
 
 from collections.abc import Hashable, Sequence

@@ -7,11 +7,11 @@ from rtstan.storage import Contents
 
 
 def from_format_2(contents: Contents) -> Contents:
-    """A factor's levels had independent priors, and the lapses' accuracy could be below chance."""
+    """All coefficients had independent priors, and the lapses' accuracy could be below chance."""
     settings = copy.deepcopy(contents.attributes["settings"])
     for atoms in settings.get("coding", {}).values():
         for learned in atoms.values():
-            if "contrasts" in learned:
+            if "contrasts" in learned or "knots" in learned:
                 learned["level_correlation"] = 0.0
     if "mixture" in settings:
         settings["mixture"]["above_chance"] = False

@@ -57,6 +57,7 @@ def coding(design: Design) -> dict[str, Any]:
                 identity = np.eye(len(learned["levels"]))
                 size = 0.5 if name == "match" or name.startswith("matches(") else 1
                 learned["contrasts"] = (size * (identity[:, 1:] - identity[:, :1])).tolist()
+            if "level_correlation" in learned:
                 learned["level_correlation"] = 0.0
     return found
 

@@ -55,6 +55,16 @@ def test_each_level_of_an_interaction_has_the_stated_prior(small_trials):
         assert stats.kstest(column, stats.t(4, 0, 0.5).cdf).pvalue > 1e-4
 
 
+def test_a_spline_s_prior_is_the_same_from_either_end(small_trials):
+    table = small_trials.table.assign(x=np.arange(len(small_trials)) % 5)
+    model = Race(threshold="bs(x, df=4)")
+    structure, draws = prior(model, rtstan.read_trials(table, **COLUMNS), 8000)
+    values = structure.natural(draws)
+    rows = values.rows.query("parameter == 'threshold' and subject == 's1'")
+    curve = np.log(values.values[:, rows.index])
+    assert alike([curve[:, 0] - curve[:, 2], curve[:, 4] - curve[:, 2]])
+
+
 def test_a_prior_for_one_level_is_kept_as_given(small_trials):
     model = Race(threshold="level", priors={"threshold: level[l1]": "normal(0.3, 0.1)"})
     _, draws = prior(model, with_levels(small_trials, 3))
