@@ -173,7 +173,7 @@ def tables(fit: Fit) -> list[Table]:
             "Each subject's knots, as ranks and in ms; the three slopes; the sum of the weights; "
             "the weighted estimates of a and b; and whether those were used for the priors."
         )
-        learned = "Each is log-normal, with this mean and sd of the log."
+        learned = "Each is log-normal, with this mean_of_log and sd_of_log."
         made += [
             Table("elbows", "From the first stage to the priors", steps, fit.tables["elbows"]),
             Table("lapse_priors", "The learned priors", learned, fit.tables["lapse_priors"]),

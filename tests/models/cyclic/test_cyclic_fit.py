@@ -28,8 +28,9 @@ def test_mixture_recovers_the_truth_and_the_first_stage_does_not(fit, table, log
 
 def test_second_stage_uses_the_learned_priors(fit):
     hats = fit.tables["elbows"].query("used")
-    for name in "ab":
-        sd, _, median = stats.lognorm.fit(hats[f"{name}_hat"], floc=0)
+    for name, diffuse_sd in ("a", 0.15), ("b", 0.6):
+        spread, _, median = stats.lognorm.fit(hats[f"{name}_hat"], floc=0)
+        sd = np.sqrt((diffuse_sd**2 + (len(hats) + 1) * spread**2) / len(hats))
         assert fit.structure.priors[f"log {name}"].arguments == pytest.approx((np.log(median), sd))
 
 

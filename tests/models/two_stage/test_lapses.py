@@ -141,10 +141,13 @@ def test_two_close_estimates_do_not_pin_everyone():
     assert prior["sd_of_log"] == pytest.approx(0.1065, abs=5e-5)
 
 
-def test_only_the_subjects_with_an_elbow_count():
-    result = learned(with_tail(4), with_tail(4.1), *[with_tail(0.3)] * 6)
-    assert result.tables["lapse_priors"]["n_subjects"].tolist() == [2, 2]
-    assert result.log_a.sd > 0.1 and result.log_b.sd > 0.4
+@pytest.mark.parametrize("n", [0, 1, 2, 3])
+def test_a_few_like_elbows_among_many_subjects_leave_the_prior_wide(n):
+    result = learned(*[with_tail(4 + j / 10) for j in range(n)], *[with_tail(0.3)] * 6)
+    assert result.tables["elbows"]["elbow"].sum() == n
+    assert result.tables["lapse_priors"]["n_subjects"].tolist() == [n or 6] * 2
+    sds = np.array([result.log_a.sd, result.log_b.sd])
+    assert sds == pytest.approx(np.array([0.15, 0.6]) / max(n, 1) ** 0.5, rel=0.01)
 
 
 @given(st.integers(0, 10_000), st.integers(2, 500), st.floats(0.01, 1), st.sampled_from(DIFFUSE))
