@@ -53,7 +53,7 @@ def design(n_subjects: int, n_conditions: int, n_in_cell: int) -> Trials:
     rt = np.random.default_rng(0).lognormal(MEAN, SD, len(row))
     columns = {"subject": "subject", "response": "key", "correct_response": "side"}
     table = table.assign(cell=cell, side=side, key=side, rt=rt)
-    return rtstan.read_trials(table, **columns, deadline=60, truncated=(0, None))
+    return rtstan.read_trials(table, **columns, deadline=60, truncated=False)
 
 
 def posterior(trials: Trials, rng: np.random.Generator, seen: bool = True) -> Draws:

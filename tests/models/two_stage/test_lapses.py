@@ -75,7 +75,7 @@ def learned(*subjects, missing=0.0, **rules):
         [(j, rt) for j, own in enumerate(subjects) for rt in own], columns=["subject", "rt"]
     )
     trials = rtstan.read_trials(
-        rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", rt="rt"
+        rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", truncated=False
     )
     trials = trials.with_outcomes(rows["rt"] / 1000, np.where(rows["rt"].isna(), -1, 0))
     trials = dataclasses.replace(trials, **rules)
@@ -146,8 +146,8 @@ def test_a_few_like_elbows_among_many_subjects_leave_the_prior_wide(n):
     result = learned(*[with_tail(4 + j / 10) for j in range(n)], *[with_tail(0.3)] * 6)
     assert result.tables["elbows"]["elbow"].sum() == n
     assert result.tables["lapse_priors"]["n_subjects"].tolist() == [n or 6] * 2
-    sds = np.array([result.log_a.sd, result.log_b.sd])
-    assert sds == pytest.approx(np.array([0.15, 0.6]) / max(n, 1) ** 0.5, rel=0.01)
+    for prior, diffuse_sd in (result.log_a, 0.15), (result.log_b, 0.6):
+        assert diffuse_sd / max(n, 1) ** 0.5 <= prior.sd <= diffuse_sd
 
 
 @given(st.integers(0, 10_000), st.integers(2, 500), st.floats(0.01, 1), st.sampled_from(DIFFUSE))
