@@ -16,7 +16,7 @@ from measuring import measured
 from validating import check, run_steps
 
 import rtstan
-from rtstan import HalfNormal, Normal, Race, Trials
+from rtstan import HalfNormal, Normal, Race, StudentT, Trials
 from rtstan.models.base import cpu_seconds
 from rtstan.studies.calibration import Calibration
 
@@ -38,15 +38,25 @@ PRIORS = {
 VARYING = Race(threshold="emphasis", priors=PRIORS)
 CONSTANT = Race(priors={name: prior for name, prior in PRIORS.items() if "emphasis" not in name})
 
+# Each kind of default prior: a t over three levels, their subject effects, correlations and shares.
+CALIBRATED = Race(
+    threshold="emphasis",
+    priors=CONSTANT.priors
+    | {
+        "threshold: emphasis": StudentT(4, 0, 0.15),
+        "sd(subject) threshold: emphasis": HalfNormal(0.1),
+    },
+)
 
-def design(n_subjects: int = 4, n_trials: int = 200) -> Trials:
-    """Two emphases by two stimuli. The outcomes are placeholders, which studies replace."""
+
+def design(n_subjects: int = 4, n_trials: int = 200, n_emphases: int = 2) -> Trials:
+    """Emphases by two stimuli. The outcomes are placeholders, which studies replace."""
     row = np.arange(n_subjects * n_trials)
-    side = np.array(["left", "right"])[row // 2 % 2]
+    side = np.array(["left", "right"])[row // n_emphases % 2]
     table = pd.DataFrame(
         {
             "subject": row // n_trials + 1,
-            "emphasis": np.array(["accuracy", "speed"])[row % 2],
+            "emphasis": np.array(["accuracy", "speed", "neutral"])[row % n_emphases],
             "stimulus": side,
             "response": side,
             "rt": 0.4 + row % 97 / 200,
@@ -57,7 +67,7 @@ def design(n_subjects: int = 4, n_trials: int = 200) -> Trials:
 
 def calibrated(figure: str, **options: Any) -> Calibration:
     started = cpu_seconds()
-    study = rtstan.calibrate(VARYING, design(), seed=SEED, **options)
+    study = rtstan.calibrate(CALIBRATED, design(n_emphases=3), seed=SEED, **options)
     summary = study.summary()
     print(f"{study}\nIt took {cpu_seconds() - started:.0f} CPU s.")
     print(f"Quadrature was in use in {study.runs['quadrature'].sum()} fits.")

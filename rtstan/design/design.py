@@ -50,8 +50,8 @@ class Design:
         Each parameter's part of theta: its population columns, those that only subject effects
         use, and a copy of a nested factor's columns for each slot.
     coefficients
-        A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `scale` (what
-        a default prior's sd is multiplied by), `intercept` (or cell mean) and `match_effect`.
+        A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `spline`,
+        `scale` (1 over a number's sd, or else 1), `intercept` (or cell mean) and `match_effect`.
     effects, n_correlated
         A row for each entry of u: `name`, `parameter`, `sd` (an index into `sds`), `group` and
         `slot`. The `n_correlated` correlated effects come first, then the independent ones, then a

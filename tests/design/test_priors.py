@@ -3,14 +3,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rtstan.design import LKJ, Dirichlet, HalfNormal, Normal, parse_prior, resolve_priors
+from rtstan import LKJ, Dirichlet, FisherNormal, HalfNormal, Normal, Pooled, StudentT
+from rtstan.design import parse_prior, resolve_priors
+from rtstan.design.defaults import alternative_priors
 from rtstan.errors import InputError
 
 positive = st.floats(1e-30, 1e30)
 priors = st.one_of(
     st.builds(Normal, st.floats(-1e30, 1e30), positive),
     st.builds(HalfNormal, positive),
+    st.builds(StudentT, positive, st.floats(-1e30, 1e30), positive),
     st.builds(LKJ, positive),
+    st.builds(FisherNormal, st.floats(1e-30, 1)),
+    st.builds(Pooled, positive, positive),
     st.lists(positive, min_size=2, max_size=4).map(lambda numbers: Dirichlet(*numbers)),
 )
 HARMONIC = "harmonic(trial, periods=[2, 4])"
@@ -23,7 +28,8 @@ def defaults(build):
 
 
 def changed(defaults, given):
-    return {k: v for k, v in resolve_priors(defaults, given).items() if v != defaults[k]}
+    resolved = resolve_priors(defaults, given, alternative_priors(defaults))
+    return {k: v for k, v in resolved.items() if v != defaults[k]}
 
 
 @given(priors)
@@ -52,12 +58,12 @@ def test_defaults(build, table):
     assert {name: str(prior) for name, prior in design.default_priors().items()} == {
         "rate: Intercept": "normal(0.7, 1)",
         "rate: match": "normal(1, 1)",
-        "rate: x": f"normal(0, {0.5 * scale:.4g})",
+        "rate: x": f"student_t(4, 0, {0.5 * scale:.4g})",
         "threshold: hard[False]": "normal(0, 1)",
         "threshold: hard[True]": "normal(0, 1)",
         "nondecision: Intercept": "normal(-1.5, 0.7)",
-        "nondecision: hard[True]": "normal(0, 0.25)",
-        **{f"nondecision: bs(x, df=3)[{k}]": "normal(0, 0.25)" for k in (1, 2, 3)},
+        "nondecision: hard[True]": "student_t(4, 0, 0.25)",
+        **{f"nondecision: bs(x, df=3)[{k}]": "student_t(4, 0, 0.5)" for k in (1, 2, 3)},
         "sd(subject) rate[match]: Intercept": "half_normal(0.5)",
         "sd(subject) rate[mismatch]: Intercept": "half_normal(0.5)",
         "sd(subject) rate: x": f"half_normal({0.3 * scale:.4g})",
@@ -67,14 +73,15 @@ def test_defaults(build, table):
         "sd(subject) nondecision: hard[True]": "half_normal(0.3)",
         "sd(subject) nondecision: bs(x, df=3)": "half_normal(0.3)",
         "sd(item) threshold: Intercept": "half_normal(0.5)",
-        "cor(subject)": "lkj(2)",
+        "cor(subject)": "fisher_normal(0.6)",
     }
 
 
 def test_the_match_effect_within_a_cell_has_the_prior_of_match(build):
     priors = build("hard / match")[0].default_priors()
     assert priors["rate: hard[False]:match"] == priors["rate: hard[True]:match"] == Normal(1, 1)
-    assert build("hard * match")[0].default_priors()["rate: hard[True]:match"] == Normal(0, 0.5)
+    interaction = build("hard * match")[0].default_priors()["rate: hard[True]:match"]
+    assert interaction == StudentT(4, 0, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +122,7 @@ def test_the_most_specific_key_wins_in_any_order(defaults, keys):
         ({"rate: match": "half_normal(1)"}, "like normal.*would suit 'sd"),
         ({"*Intercept": "normal(0, 1)"}, "like half_normal"),
         ({"shares": "dirichlet(1, 1)"}, r"like dirichlet\(30, 1, 1\)"),
+        ({"cor(subject)": "fisher_normal(2)"}, "at most 1"),
         ({"rate: match": 3}, "must be such as"),
         ({"rate:match": "normal(0, 1)", "rate: match": "normal(0, 2)"}, "Both"),
         ("normal(0, 1)", "as a dict"),
@@ -122,4 +130,4 @@ def test_the_most_specific_key_wins_in_any_order(defaults, keys):
 )
 def test_refusals(defaults, given, message):
     with pytest.raises(InputError, match=message):
-        resolve_priors(defaults, given)
+        changed(defaults, given)

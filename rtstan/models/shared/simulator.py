@@ -136,7 +136,7 @@ def with_new_subjects(
 ) -> Draws:
     """The draws with `n_new` more subjects, whose variables `draw_subjects(n_new)` gives.
 
-    Contaminants have no population, so a new subject takes those of a fitted one at random.
+    A new subject takes the contaminants of a fitted one at random, whether or not they are pooled.
     """
     if n_new <= 0:
         return draws

@@ -88,7 +88,7 @@ def test_prior_names_are_kept_beside_those_of_the_effects(conditions):
         "sd(subject) ratio": "half_normal(0.5)",
         "sd(subject) spread": "half_normal(0.5)",
         "sd(subject) sensorimotor_sd": "half_normal(1.5)",
-        "cor(subject)": "lkj(2)",
+        "cor(subject)": "fisher_normal(0.6)",
         "shares": "dirichlet(30, 2, 0.5)",
     }
 
