@@ -15,6 +15,7 @@ from rtstan.design.columns import Column
 from rtstan.design.defaults import default_priors
 from rtstan.design.description import describe, formulas_by_link
 from rtstan.design.effects import Effect, effect_correlation, effect_table, group_effects, sd_table
+from rtstan.design.encoders import Spline
 from rtstan.design.exchangeable import level_correlation
 from rtstan.design.formula import Formula, parse_formula, term_name
 from rtstan.design.grid import reporting_grid
@@ -49,8 +50,8 @@ class Design:
         Each parameter's part of theta: its population columns, those that only subject effects
         use, and a copy of a nested factor's columns for each slot.
     coefficients
-        A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `scale` (what
-        a default prior's sd is multiplied by), `intercept` (or cell mean) and `match_effect`.
+        A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `spline`,
+        `scale` (1 over a number's sd, or else 1), `intercept` (or cell mean) and `match_effect`.
     effects, n_correlated
         A row for each entry of u: `name`, `parameter`, `sd` (an index into `sds`), `group` and
         `slot`. The `n_correlated` correlated effects come first, then the independent ones, then a
@@ -334,6 +335,7 @@ def _coefficient_table(
             "term": term_name(column.term),
             "between": not parameter.between.isdisjoint(column.term),
             "basis": column.has_basis,
+            "spline": any(isinstance(parameter.encoders[atom], Spline) for atom in column.term),
             "scale": scales[name][column],
             "intercept": column.is_intercept,
             "match_effect": column.is_match_effect,

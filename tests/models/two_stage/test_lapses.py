@@ -75,7 +75,7 @@ def learned(*subjects, missing=0.0, **rules):
         [(j, rt) for j, own in enumerate(subjects) for rt in own], columns=["subject", "rt"]
     )
     trials = rtstan.read_trials(
-        rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", rt="rt"
+        rows.assign(rt=rng.uniform(300, 900, len(rows))), subject="subject", truncated=False
     )
     trials = trials.with_outcomes(rows["rt"] / 1000, np.where(rows["rt"].isna(), -1, 0))
     trials = dataclasses.replace(trials, **rules)
@@ -141,10 +141,13 @@ def test_two_close_estimates_do_not_pin_everyone():
     assert prior["sd_of_log"] == pytest.approx(0.1065, abs=5e-5)
 
 
-def test_only_the_subjects_with_an_elbow_count():
-    result = learned(with_tail(4), with_tail(4.1), *[with_tail(0.3)] * 6)
-    assert result.tables["lapse_priors"]["n_subjects"].tolist() == [2, 2]
-    assert result.log_a.sd > 0.1 and result.log_b.sd > 0.4
+@pytest.mark.parametrize("n", [0, 1, 2, 3])
+def test_a_few_like_elbows_among_many_subjects_leave_the_prior_wide(n):
+    result = learned(*[with_tail(4 + j / 10) for j in range(n)], *[with_tail(0.3)] * 6)
+    assert result.tables["elbows"]["elbow"].sum() == n
+    assert result.tables["lapse_priors"]["n_subjects"].tolist() == [n or 6] * 2
+    for prior, diffuse_sd in (result.log_a, 0.15), (result.log_b, 0.6):
+        assert diffuse_sd / max(n, 1) ** 0.5 <= prior.sd <= diffuse_sd
 
 
 @given(st.integers(0, 10_000), st.integers(2, 500), st.floats(0.01, 1), st.sampled_from(DIFFUSE))
