@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from datasets import SIMULATED
+from scipy import stats
 from simulators import POPULATION, subjects, with_outcomes
 from validate_priors import SEEDS, check_recovered, fitted, recovered, shared
 from validating import check, run_steps
@@ -31,9 +32,9 @@ TAILS = {
 }
 
 
-def within_sds(sds: float) -> Callable[[pd.DataFrame], pd.Series]:
+def within_sds(sds: float, by: str | list[str] = "subject") -> Callable[[pd.DataFrame], pd.Series]:
     def kept(table: pd.DataFrame) -> pd.Series:
-        rt = table.groupby("subject")["rt"]
+        rt = table.groupby(by)["rt"]
         return (table["rt"] - rt.transform("mean")).abs() < sds * rt.transform("std")
 
     return kept
@@ -52,11 +53,13 @@ def whole(seed: int, size: tuple[int, int] = FITTED_SIZE, tail: str = "usual") -
     return with_outcomes(subjects(*size, rng, TAILS[tail]), rng)
 
 
-def briefly_fitted(table: pd.DataFrame, seed: int, **reading: Any) -> Fit:
+def briefly_fitted(
+    table: pd.DataFrame, seed: int, model: Race | None = None, **reading: Any
+) -> Fit:
     """Two chains that are never extended: enough for averages over many fits, not for a verdict."""
     trials = rtstan.read_trials(table, **SIMULATED, **reading)
     with mock.patch.object(sampling, "MOST_DRAWS", 1):
-        return Race().fit(trials, seed=seed, chains=2, progress=False)
+        return (model or Race()).fit(trials, seed=seed, chains=2, progress=False)
 
 
 def far_tail_fails(fit: Fit) -> bool:
@@ -97,10 +100,28 @@ def trimmed() -> None:
         check(f"{label}: sets that fail the far tail", sum(map(far_tail_fails, fits)), 0, 0)
 
 
+def by_cell() -> None:
+    """Each condition is trimmed alone, and read with its subject's extremes or with its own."""
+    rng = np.random.default_rng(1)
+    table = subjects(24, 400, rng).assign(emphasis=["speed", "accuracy"] * 4800)
+    table["true_threshold"] *= np.where(table["emphasis"] == "speed", 0.7, 1.2)
+    cell = ["subject", "emphasis"]
+    table = with_outcomes(table, rng)
+    table = table[within_sds(2.5, cell)(table)]
+    rt = table.groupby(cell)["rt"]
+    table = table.assign(fastest=rt.transform("min"), slowest=rt.transform("max"))
+    truth = stats.gmean(table.groupby("subject")["true_rate_correct"].first())
+    for truncated, should_fail in [(None, 1), (("fastest", "slowest"), 0)]:
+        fit = briefly_fitted(table, 1, Race(threshold="emphasis"), truncated=truncated)
+        rate = fit.estimates().query("subject.isna() and match == True")["mean"].item()
+        print(f"       truncated={truncated}: the matching rate's error is {rate / truth - 1:.1%}")
+        check("  the far tail fails", far_tail_fails(fit), should_fail, should_fail)
+
+
 def widening() -> None:
     """Whole data, as they are and as if they had been taken for trimmed."""
     ratios, n_failed = [], 0
-    for seed in SEEDS[:4]:
+    for seed in SEEDS:
         plain, observed = (
             briefly_fitted(whole(seed), seed, truncated=truncated)
             for truncated in (False, "observed")
@@ -118,4 +139,4 @@ def widening() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rtstan.NotConvergedWarning)
-    run_steps([detection, shared_file, trimmed, widening])
+    run_steps([detection, shared_file, trimmed, by_cell, widening])

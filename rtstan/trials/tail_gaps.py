@@ -14,10 +14,10 @@ import numpy as np
 
 from rtstan.arrays import Floats, Ints
 
-SUBJECT_LEVEL, POOLED_LEVEL = 0.05, 0.01  # the two tests' false alarms
+SUBJECT_LEVEL, POOLED_LEVEL = 0.04, 0.01  # the two tests' false alarms
 # Some whole tails are lighter than the exponential, which enough subjects would always show. Their
 # first gaps are at least these shares of the next ones. RTs start more steeply than they end.
-LIGHTEST_SLOW_TAIL, LIGHTEST_FAST_TAIL = 0.75, 0.5
+LIGHTEST_SLOW_TAIL, LIGHTEST_FAST_TAIL = 0.72, 0.5
 FEWEST_RTS, FEWEST_GAPS, MOST_POOLED_GAPS = 100, 8, 100
 # Fast guesses and slow lapses may well end abruptly, and a cut-off among them alone does no harm.
 SLOW_REACH = 5  # how late a harmful one is, at most: in distances from the median to the 9th decile
