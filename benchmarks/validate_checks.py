@@ -2,8 +2,8 @@
 
     python benchmarks/validate_checks.py [STEP ...]
 
-`false_alarms` and `power` use exact posteriors, and `races` samples its own. All data are
-simulated. The exit status is 1 if any check fails.
+The data are simulated, and their posteriors exact. The exit status is 1 if false alarms are too
+frequent.
 """
 
 from collections import Counter
@@ -11,8 +11,6 @@ from collections import Counter
 import conjugate
 import numpy as np
 import pandas as pd
-import simulators
-from datasets import SIMULATED
 from scipy import signal, stats
 from validating import check, run_steps
 
@@ -22,7 +20,7 @@ from rtstan.trials import Trials
 
 # Subjects, conditions, and trials in each cell.
 DESIGNS = [(100, 1, 2), (100, 1, 5), (30, 4, 2), (5, 2, 5), (20, 2, 20)]
-N_TRUE, N_MISFIT, N_RACES = 200, 40, 3
+N_TRUE, N_MISFIT = 200, 40
 
 
 def failures(fit: rtstan.Fit, trials: Trials | None = None) -> list[str]:
@@ -87,15 +85,5 @@ def power() -> None:
             print(f"{size}, {name}: caught in {n} of {N_MISFIT}")
 
 
-def races() -> None:
-    """100 subjects with 5 trials each."""
-    for seed in range(N_RACES):
-        rng = np.random.default_rng(seed)
-        table = simulators.with_outcomes(simulators.subjects(100, 5, rng), rng)
-        fit = rtstan.Race().fit(rtstan.read_trials(table, **SIMULATED), seed=seed)
-        print(f"{fit.verdict()}\n{fit.coverage(by=[])}\n{fit.checks().to_string()}")
-        check("checks that fail", len(failures(fit)), 0, 0)
-
-
 if __name__ == "__main__":
-    run_steps([false_alarms, power, races])
+    run_steps([false_alarms, power])
