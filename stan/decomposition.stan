@@ -42,9 +42,9 @@ functions {
 
   /** theta with logs in place of its intercepts' coordinates, which are theta * pick + fixed. */
   matrix on_link_scale(matrix theta, data matrix pick, data row_vector fixed,
-                       array[] int estimated, int family) {
+                       array[] int estimated, int family, real sd_unit) {
     matrix[rows(theta), 4] coordinates = theta * pick + rep_matrix(fixed, rows(theta));
-    matrix[rows(theta), 4] logs = log_intercepts(coordinates, estimated, family);
+    matrix[rows(theta), 4] logs = log_intercepts(coordinates, estimated, family, sd_unit);
     return theta + (logs - coordinates) * pick';
   }
 }
@@ -83,6 +83,7 @@ data {
   // place in beta, and the log of a fixed value. Each is zero where there is none.
   array[4] int<lower=0, upper=K> intercept;
   row_vector[4] log_fixed;
+  real<lower=0> sd_unit;  // of the sensorimotor sd's coordinate
 
   // The V cells, each a distinct value of one parameter (cell_values).
   int<lower=1> V;
@@ -208,7 +209,7 @@ transformed parameters {
 
     // The sum of the components. Decision time is a Wald with this threshold and rate.
     matrix[0, 0] no_items = rep_matrix(0 * sum(probe), 0, 0);
-    matrix[J, C] coefficient = on_link_scale(theta, pick, log_fixed, intercept, family);
+    matrix[J, C] coefficient = on_link_scale(theta, pick, log_fixed, intercept, family, sd_unit);
     vector[V] value
       = cell_values(coefficient, no_items, design, design_column, design_start, linked, fixed_value);
     vector[M] threshold = sqrt(value[time_cell[3]]);
@@ -254,7 +255,7 @@ model {
   if (sampling) {
     // The intercepts' priors are on the parameters of the subject at the population's centre.
     matrix[1, 4] centre = to_matrix((from_population * beta)' * pick + log_fixed);
-    matrix[1, 4] log_centre = log_intercepts(centre, intercept, family);
+    matrix[1, 4] log_centre = log_intercepts(centre, intercept, family, sd_unit);
     vector[K] beta_on_prior_scale = beta;
     for (p in 1:4) {
       if (intercept[p]) {
@@ -289,7 +290,8 @@ generated quantities {
     matrix[J, 4] odds = exp(share_log_odds(theta_draws[d, :, first_share:], share_trials)) * share_kind;
     vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
     matrix[0, 0] no_items;
-    matrix[J, C] coefficient = on_link_scale(theta_draws[d], pick, log_fixed, intercept, family);
+    matrix[J, C] coefficient
+      = on_link_scale(theta_draws[d], pick, log_fixed, intercept, family, sd_unit);
     vector[V] value
       = cell_values(coefficient, no_items, design, design_column, design_start, linked, fixed_value);
     vector[N] threshold = sqrt(value[time_cell[3, :N]]);

@@ -7,21 +7,21 @@
 //   2. ratio             log(sensorimotor mean / decision mean)
 //   3. spread            log c, where the decision variance is c^4 / (c^2 + sensorimotor sd^2);
 //                        c is about the sd of RT
-//   4. sensorimotor_sd   x, where that sd is log(1 + exp(x)) times 10 ms
+//   4. sensorimotor_sd   x, where that sd is log(1 + exp(x)) times sd_unit
 //
 // They stand for the decision mean, sensorimotor mean, decision shape and sensorimotor sd, in that
 // order. `estimated` is above zero for each of those that is estimated. One that is fixed has its
 // log as its coordinate, and so do both means if either is fixed. Times are in seconds.
 
 /** The logs of the four parameters, from a row of coordinates for each subject. */
-matrix log_intercepts(matrix x, array[] int estimated, int family) {
+matrix log_intercepts(matrix x, array[] int estimated, int family, real sd_unit) {
   matrix[rows(x), 4] y = 0 * x + x;
   if (estimated[1] && estimated[2]) {
     y[:, 1] = x[:, 1] - log1p_exp(x[:, 2]);
     y[:, 2] = x[:, 1] - log1p_exp(-x[:, 2]);
   }
   if (estimated[4]) {
-    y[:, 4] = log(0.01 * log1p_exp(x[:, 4]));
+    y[:, 4] = log(sd_unit * log1p_exp(x[:, 4]));
   } else if (family == exponential_family()) {
     y[:, 4] = y[:, 2];
   }

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rtstan.design import Design, HalfNormal
+from rtstan.design import Design
 from rtstan.errors import InputError
 from rtstan.families.base import Parameter
 from rtstan.models.decomposition.parameters import COORDINATES, MEANS
 from rtstan.trials import Trials
 
-SD_PRIOR = HalfNormal(0.05)  # of the sensorimotor sd's intercept
+SD_PRIOR_SCALE = 0.05  # seconds, at a time scale of 1: of the sensorimotor sd's half-normal prior
 
 
 def intercept_name(parameter: str) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats, Ints
-from rtstan.design import Design, Prior
+from rtstan.design import Design, HalfNormal, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.engine.program import Data
 from rtstan.engine.quadrature import NEAR
 from rtstan.errors import InputError
 from rtstan.families.base import Parameter
-from rtstan.models.decomposition.design import SD_PRIOR, build_design
+from rtstan.models.decomposition.design import SD_PRIOR_SCALE, build_design
 from rtstan.models.decomposition.hierarchy import DecompositionHierarchy
 from rtstan.models.decomposition.outliers import (
     MIXTURE,
@@ -87,11 +87,18 @@ class ExactStructure(HierarchicalStructure):
 
     def default_priors(self) -> dict[str, Prior]:
         priors = super().default_priors()
-        return priors | {"sensorimotor_sd": SD_PRIOR} if "sensorimotor_sd" in priors else priors
+        if "sensorimotor_sd" in priors:
+            priors["sensorimotor_sd"] = HalfNormal(SD_PRIOR_SCALE * self.trials.time_scale)
+        return priors
 
     def make_hierarchy(self) -> DecompositionHierarchy:
         return DecompositionHierarchy(
-            self.design, self.contaminants, self.priors, self.family, self.fixed_in_seconds
+            self.design,
+            self.contaminants,
+            self.priors,
+            self.family,
+            self.fixed_in_seconds,
+            self.trials.time_scale,
         )
 
     def as_modelled(self, trials: Trials) -> Trials:
@@ -150,7 +157,7 @@ class ExactStructure(HierarchicalStructure):
             "decision_mean": decision,
             "decision_shape": decision**3 / (sd**2 / (3 if is_exponential else 1)),
             "sensorimotor_mean": sensorimotor,
-            "sensorimotor_sd": np.full(len(sd), 0.02),
+            "sensorimotor_sd": np.full(len(sd), 0.02 * self.trials.time_scale),
         }
 
     def pilot_prior(self, start: Floats) -> GaussianPrior:

@@ -9,13 +9,13 @@ import numpy as np
 from rtstan.arrays import Floats
 from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
-from rtstan.models.decomposition.coordinates import to_coordinates, to_logs
+from rtstan.models.decomposition.coordinates import SD_UNIT, to_coordinates, to_logs
 from rtstan.models.decomposition.design import intercept_name
 from rtstan.models.decomposition.parameters import COORDINATES, MEANS
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.hierarchy import Hierarchy
 
-Change = Callable[[Floats, Collection[str], str], Floats]
+Change = Callable[[Floats, Collection[str], str, float], Floats]
 ROUGH_PRIOR_SDS = {"decision_shape": 1, "sensorimotor_sd": 2.5}  # of their coordinates
 
 
@@ -33,9 +33,10 @@ class DecompositionHierarchy(Hierarchy):
         priors: Mapping[str, Prior],
         family: str,
         fixed: Mapping[str, float],
+        time_scale: float,
     ) -> None:
         super().__init__(design, contaminants, priors)
-        self._family = family
+        self._family, self._sd_unit = family, SD_UNIT * time_scale
         self._log_fixed = np.log([fixed.get(name, 1.0) for name in COORDINATES])
         self._is_estimated = np.array([name in design.formulas for name in COORDINATES])
         self._in_beta = {n: self.coefficients.index(intercept_name(n)) for n in design.formulas}
@@ -44,7 +45,11 @@ class DecompositionHierarchy(Hierarchy):
 
     def stan_data(self) -> dict[str, Any]:
         places = [self._in_beta.get(name, -1) + 1 for name in COORDINATES]
-        return super().stan_data() | {"intercept": places, "log_fixed": self._log_fixed}
+        return super().stan_data() | {
+            "intercept": places,
+            "log_fixed": self._log_fixed,
+            "sd_unit": self._sd_unit,
+        }
 
     def to_link_scale(self, theta: Floats) -> Floats:
         return self._changed(theta, self._in_theta, to_logs)
@@ -98,5 +103,6 @@ class DecompositionHierarchy(Hierarchy):
         four = np.tile(self._log_fixed, (*values.shape[:-1], 1))
         four[..., self._is_estimated] = values[..., columns]
         changed = values.copy()
-        changed[..., columns] = change(four, intercepts, self._family)[..., self._is_estimated]
+        four = change(four, intercepts, self._family, self._sd_unit)
+        changed[..., columns] = four[..., self._is_estimated]
         return changed

@@ -28,6 +28,7 @@ TABLE = (
         (-3.6, 1.1),  # the log-scale moments of the half-normal prior that takes its place
         0.5,
         subject_sds=(1.5, 0.3),
+        time_power=1,  # a half-normal that is wide enough for that also allows any smaller sd
     ),
 )
 PARAMETERS = tuple(parameter.name for parameter in TABLE)
