@@ -13,6 +13,8 @@ def from_format_2(contents: Contents) -> Contents:
         for learned in atoms.values():
             if "contrasts" in learned:
                 learned["level_correlation"] = 0.0
+    if "noise_sd" in settings:  # an exact decomposition, whose tails had one length for any task
+        settings["tail_scale"] = 1.0
     if "mixture" in settings:
         settings["mixture"]["above_chance"] = False
     return dataclasses.replace(

@@ -162,6 +162,7 @@ def _contaminants(fit: Fit) -> str:
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
     elif fit.stages:
         text += "; the lapses had the diffuse Prior 2 of Kunkel et al. (2019)"
+        text += ", moved to the task's time scale" * _follows_time_scale(fit)
     return f"{text}."
 
 
@@ -200,10 +201,15 @@ _MODELS = {
 }
 
 
+def _follows_time_scale(fit: Fit) -> bool:
+    """Whether its defaults differ from those of a half-second task."""
+    return fit.trials.time_scale != 1 and isinstance(fit.structure, HierarchicalStructure)
+
+
 def _priors(fit: Fit) -> str:
-    text, time_scale = "Priors were the software's defaults", fit.trials.time_scale
-    if time_scale != 1 and isinstance(fit.structure, HierarchicalStructure):
-        text += f" for a time scale of {time_scale:g} (a half-second task's is 1)"
+    text = "Priors were the software's defaults"
+    if _follows_time_scale(fit):
+        text += f" for a task {fit.trials.time_scale:g} times as long as one of about half a second"
     priors = fit.model.arguments().get("priors") or {}
     given = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
     return f"{text}, except {given}." if given else f"{text}."

@@ -50,6 +50,7 @@ def render(fit: Fit, contents: Contents, level: float) -> str:
         failed=[] if checks is None else list(checks[~checks["passed"]].itertuples()),
         account=overview.account(trials),
         subjects=subjects.drop(columns=["omissions"] * (trials.deadline is None)),
+        very_fast=overview.very_fast(trials),
         flagged=list(subjects[subjects["flag"] != ""].itertuples()),
         description=fit.structure.describe(),
         estimates=population if len(population) else estimates,

@@ -57,7 +57,8 @@ class Simulation(Study):
         """Replication k depends only on the seed and k: not on the executor, or on the others."""
         check_model(model, trials)
         check_level(level)
-        if isinstance(truth, Fit):  # whose RTs are the ones simulated, and whose contaminants too
+        if isinstance(truth, Fit) and trials.arguments.get("time_scale") is None:
+            # The RTs will be like the fit's, whatever those of `trials` are.
             trials = dataclasses.replace(trials, time_scale=truth.trials.time_scale)
         source = Source.of(model if truth is None else truth, model, trials)
         n = whole_number("replications", replications, 1)

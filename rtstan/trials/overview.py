@@ -148,11 +148,15 @@ def check_text(trials: Trials, by: str | Iterable[str] = ()) -> str:
     shown = table.drop(columns=unused).rename(columns={"flag": "flag".ljust(width)})
     formats["flag".ljust(width)] = formats["flag"]
     text = shown.to_string(index=False, formatters=formats, na_rep="-")
-    very_fast = f"{_very_fast_limit(trials) * 1000:g} ms"
-    title = f"By subject (RT quantiles in {trials.unit}; very fast is under {very_fast})"
+    title = f"By subject (RT quantiles in {trials.unit}; very fast is under {very_fast(trials)})"
     parts.append("\n".join([title, *(line.rstrip() for line in text.splitlines())]))
     parts.append(f"Worth a look: {', '.join(flagged)}" if flagged else "No subject stands out.")
     return "\n\n".join(parts)
+
+
+def very_fast(trials: Trials) -> str:
+    """The time under which a response counts as very fast."""
+    return f"{_very_fast_limit(trials) * 1000:g} ms"
 
 
 def _notes(trials: Trials) -> list[str]:

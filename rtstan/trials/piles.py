@@ -115,7 +115,10 @@ def _clock_step(ms: pd.Series) -> float:
         (np.searchsorted(times, times + lag, "right") - np.arange(1, len(times) + 1)).sum()
         for lag in (2, 40)
     )
-    return max(1, 2 * (40 * near / (far + 1) - 2))
+    # A slow task may be timed in steps too long for those lags. Most of its RTs are then ties.
+    gaps = np.diff(np.unique(times))
+    least_gap = gaps.min() if 0 < len(gaps) < len(times) / 2 else 0
+    return max(1, 2 * (40 * near / (far + 1) - 2), least_gap)
 
 
 def _refuse_slowest_response(rows: Rows, ms: pd.Series) -> None:

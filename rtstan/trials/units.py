@@ -11,9 +11,11 @@ from rtstan.trials.rows import Rows
 from rtstan.trials.trials import PER_SECOND, Unit
 from rtstan.trials.wording import option, some
 
-_USUAL = {"s": (0.05, 20), "ms": (100, 20_000)}  # medians that have only one plausible reading
+_USUAL = {"s": (0.05, 30), "ms": (100, 30_000)}  # medians that have only one plausible reading
+_LEAST_FRAMES = 20  # whole numbers with a larger median may count a screen's frames, not seconds
 _POSSIBLE = (0.03, 100)  # medians, in seconds, that a declared unit may imply
 _BETWEEN_UNITS = 60  # above a slow decision in seconds, and below a saccade in ms
+_USUAL_LOWER_BOUND = 0.02  # seconds: one from here up may be meant, however slow the task
 _OTHER_UNIT = 200  # how many times longer a time must be than another to suggest another unit
 
 
@@ -39,6 +41,8 @@ def find_unit(rows: Rows) -> Unit:
     units: tuple[Unit, ...] = ("s", "ms")
     possible = [u for u in units if _POSSIBLE[0] <= median / PER_SECOND[u] < _POSSIBLE[1]]
     usual = [u for u in units if _USUAL[u][0] <= median <= _USUAL[u][1]]
+    if usual == ["s"] and median > _LEAST_FRAMES and (rt % 1 == 0).all():
+        usual = []
     declared = rows.request.unit
     if not possible:
         raise InputError(
@@ -96,7 +100,10 @@ def _check_limits(rows: Rows, rt: pd.Series, unit: Unit) -> None:
     median = rt.median()
     lower, upper = rows.request.truncated or (0, np.inf)
     wrong = []
-    if 0 < lower < median / _OTHER_UNIT or lower > median:
+    if (
+        0 < lower < min(median / _OTHER_UNIT, _USUAL_LOWER_BOUND * PER_SECOND[unit])
+        or lower > median
+    ):
         wrong.append(("truncated", lower))
     if np.inf > upper > median * _OTHER_UNIT or upper < median:
         wrong.append(("truncated", upper))

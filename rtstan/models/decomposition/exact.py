@@ -39,6 +39,7 @@ from rtstan.models.shared.simulator import Process, Sampler
 from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Quantities, Settings
 from rtstan.trials import Trials
+from rtstan.trials.time_scale import find_time_scale
 
 
 class ExactStructure(HierarchicalStructure):
@@ -67,6 +68,9 @@ class ExactStructure(HierarchicalStructure):
         check_decomposable(trials)
         self.family, self._starting_mean = family, starting_mean
         self.noise_sd: float = settings["noise_sd"] if settings else noise_sd
+        # The RTs' own time scale: one that was given for the priors must not cut a tail short.
+        of_rts = max(find_time_scale(trials.rt, trials.subject), 1.0)
+        self._tail_scale: float = settings["tail_scale"] if settings else of_rts
         priors = with_omission_prior(priors, trials)
         super().__init__(table_of(family), formulas, MIXTURE, priors, trials, settings)
         self._check_fixed_times()
@@ -112,7 +116,7 @@ class ExactStructure(HierarchicalStructure):
         )
 
     def settings(self) -> Settings:
-        return super().settings() | {"noise_sd": self.noise_sd}
+        return super().settings() | {"noise_sd": self.noise_sd, "tail_scale": self._tail_scale}
 
     def notes(self) -> list[str]:
         """How outliers and missing trials are treated, in sentences."""
@@ -179,7 +183,7 @@ class ExactStructure(HierarchicalStructure):
         return lambda trial, _: list(cells[:, trial])
 
     def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
-        tails = tails_of(rows, bins.width if bins else EXACT_STEP)
+        tails = tails_of(rows, bins.width if bins else EXACT_STEP, self._tail_scale)
         trial = np.r_[rows.rt_trial, rows.edge_trial[tails.edge]]
         return {
             "family": FAMILIES.index(self.family) + 1,

@@ -215,7 +215,8 @@ class Decomposition(Model):
     def _variational(
         self, trials: Trials, settings: Settings | None = None
     ) -> VariationalStructure:
-        start, iterations = Start(**self.start), int(self.iterations or ITERATIONS)
+        start = dataclasses.replace(Start().at_time_scale(trials.time_scale), **self.start)
+        iterations = int(self.iterations or ITERATIONS)
         return VariationalStructure(self.sensorimotor, start, iterations, trials, settings)
 
     def _alternatives(self) -> list["Decomposition"]:

@@ -111,7 +111,7 @@ class VariationalStructure(Structure):
                 *self.notes(),
                 self.caveat(),
                 "",
-                "Starting values (time in ms)",
+                f"Starting values (time in ms; the time scale is {self.trials.time_scale:g})",
                 *(f"  {name} = {value:g}" for name, value in start.items()),
             ]
         )

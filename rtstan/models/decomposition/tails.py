@@ -9,7 +9,8 @@ from rtstan.arrays import Bools, Floats, Ints
 from rtstan.models.shared.rows import Rows
 
 EXACT_STEP = 0.1  # of `tail_rule`, where no wider one is asked for
-FAST_TAIL, SLOW_TAIL = 2, 60  # seconds from an edge, beyond which the density counts as zero
+# Seconds from an edge, at a time scale of 1, beyond which the density counts as zero.
+FAST_TAIL, SLOW_TAIL = 2, 60
 NO_DENSITY = 1e-100  # keeps the ratio defined where the density underflows at every node
 
 
@@ -27,7 +28,7 @@ class Tails:
     edge: Ints
 
 
-def tails_of(rows: Rows, step: float) -> Tails:
+def tails_of(rows: Rows, step: float, time_scale: float) -> Tails:
     """A deadline or an upper bound takes the integral over the slow tail, divided by 1.
 
     A lower bound takes that integral over the sum of both tails. One less the fast tail would be
@@ -41,7 +42,7 @@ def tails_of(rows: Rows, step: float) -> Tails:
     is_lower_bound, is_zero = is_start & (edge_time > 0), edge_time == 0
 
     def nodes(is_used: Bools, direction: int, length: float) -> tuple[Ints, Floats, Floats]:
-        distance, weight = tail_rule(step, length)
+        distance, weight = (time_scale * x for x in tail_rule(step, length))
         times = edge_time[is_used, None] + direction * distance
         return (
             np.flatnonzero(is_used).repeat(len(distance)),

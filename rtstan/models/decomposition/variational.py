@@ -5,7 +5,8 @@ trial for sensorimotor spread, so the sensorimotor sd falls with the number of i
 the truth, and the sensorimotor mean stays near its starting value.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,6 +49,15 @@ class Start:
             raise InputError(f"The starting noise_sd must be at least {em.NOISE_FLOOR:g} ms.")
         if self.outlier_share >= 1:
             raise InputError("The starting outlier_share is a proportion: it must be below 1.")
+
+    def at_time_scale(self, time_scale: float) -> Self:
+        """The means and the shape, moved as the medians of the exact method's priors are."""
+        return replace(
+            self,
+            decision_mean=self.decision_mean * time_scale,
+            decision_shape=self.decision_shape * time_scale,
+            sensorimotor_mean=round(self.sensorimotor_mean * time_scale**0.5, 0),
+        )
 
     def sd(self, family: str) -> float:
         """The starting sensorimotor sd of a family."""

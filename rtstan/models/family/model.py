@@ -45,6 +45,7 @@ class FamilyModel(StagedModel):
     program: ClassVar[str]
     # With no fast guesses, one anticipation would pin the nondecision time below it.
     first_contaminants: ClassVar[str | None] = "fast"
+    follows_time_scale: ClassVar[bool] = True
 
     def __new__(cls, *_: Any, **arguments: Any) -> Self:
         check_names(cls, arguments, [parameter.name for parameter in cls.family.parameters])
@@ -79,7 +80,7 @@ class FamilyModel(StagedModel):
                 f"Use {' or '.join(able)}."
             )
         if isinstance(self.contaminants, TwoStage):
-            mixture = self.contaminants.mixture(**learned)
+            mixture = self.contaminants.mixture(**learned, time_scale=trials.time_scale)
         else:
             mixture = ONE_STAGE[self.contaminants]
         given = {

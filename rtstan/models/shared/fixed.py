@@ -14,6 +14,7 @@ from rtstan.trials import Trials
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SHORTEST_TIME = 0.001  # seconds: a shorter one was meant in another unit
+FAR_BELOW_PRIOR = 100  # and so was one this many times below its default prior's median
 
 
 def check_names(model: Any, arguments: Iterable[str], parameters: list[str]) -> None:
@@ -63,8 +64,8 @@ def in_seconds(parameter: Parameter, value: float, trials: Trials) -> float:
     if parameter.unit != TIME:
         return value
     shortest = SHORTEST_TIME
-    if trials.unit == "ms" and parameter.time_power:  # in a slow task, 2 may mean 2 s
-        shortest *= max(trials.time_scale, 1)
+    if trials.unit == "ms" and trials.time_scale > 1:  # in a slow task, 2 may mean 2 s
+        shortest = max(shortest, round(math.exp(parameter.intercept[0]) / FAR_BELOW_PRIOR, 3))
     if 0 < value / trials.per_second < shortest:
         raise InputError(
             f"{parameter.name} is fixed at {value:g} {trials.unit}, which is under "

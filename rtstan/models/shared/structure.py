@@ -30,7 +30,7 @@ from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
-from rtstan.trials.time_scale import RULE
+from rtstan.trials.time_scale import RULE, find_time_scale
 
 DIMENSIONS = {
     "beta": ["coefficient"],
@@ -187,10 +187,14 @@ class HierarchicalStructure(Structure):
         mixture = self.contaminants.mixture
         powers = {name: p.time_power for name, p in self.parameters.items() if p.time_power}
         powers |= {"fast guesses": GUESS_TIME_POWER} if mixture.fast else {}
-        powers |= {"slow lapses": LAPSE_TIME_POWER} if mixture.slow == "lognormal" else {}
+        powers |= (
+            {"slow lapses": LAPSE_TIME_POWER} if mixture.slow in ("lognormal", "learned") else {}
+        )
         listed = ", ".join(f"{name} {power_in_words(power)}" for name, power in powers.items())
         text = RULE + f" The defaults go as these powers of it: {listed}." * bool(powers)
-        return "\n  ".join([f"Time scale: {self.trials.time_scale:g}", *textwrap.wrap(text, 96)])
+        used, by_rule = self.trials.time_scale, find_time_scale(self.trials.rt, self.trials.subject)
+        title = f"Time scale: {used:g}" + f" (these RTs alone give {by_rule:g})" * (used != by_rule)
+        return "\n  ".join([title, *textwrap.wrap(text, 96)])
 
     def describe_formulas(self) -> str:
         fixed = [f"  {text}" for text in self.fixed_in_words()]

@@ -34,7 +34,14 @@ class LapsePriors:
     tables: dict[str, pd.DataFrame]
 
 
-def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
+def diffuse_priors(time_scale: float) -> tuple[Normal, Normal]:
+    """Prior 2, for lapses that are `time_scale` times as slow as the paper's."""
+    log_a, log_b = DIFFUSE
+    shift = math.log1p(math.log(time_scale) / math.exp(log_a.mean))  # a is itself a log RT
+    return Normal(log_a.mean + shift, log_a.sd), log_b
+
+
+def learn_lapse_priors(trials: Trials, predicted: Array, time_scale: float = 1) -> LapsePriors:
     """`predicted` holds replicates of the trials' RTs, in seconds: draws by trials."""
     rt = 1000 * trials.rt
     if np.isnan(rt).all():
@@ -67,7 +74,7 @@ def learn_lapse_priors(trials: Trials, predicted: Array) -> LapsePriors:
     by_subject["used"], usable = used, by_subject[used]
     priors = pd.DataFrame(
         {"parameter": name, **_prior(usable[f"{name}_hat"].to_numpy(), diffuse)}
-        for name, diffuse in zip("ab", DIFFUSE, strict=True)
+        for name, diffuse in zip("ab", diffuse_priors(time_scale), strict=True)
     )
     if is_cut_off:
         priors["source"] = "the deadline or truncation cuts off the lapses: the paper's Prior 2"

@@ -14,7 +14,7 @@ from rtstan.engine.options import Options
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Model, Result
 from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR, Mixture
-from rtstan.models.two_stage.lapses import DIFFUSE, learn_lapse_priors
+from rtstan.models.two_stage.lapses import diffuse_priors, learn_lapse_priors
 from rtstan.trials import Trials
 
 NAME = "two-stage"
@@ -36,14 +36,18 @@ class TwoStage:
     Fast guesses are log-normal(log 150 ms, 0.25), and each subject's slow lapses log-normal(a, b)
     in ms; both choose at random. The model is first fitted without the lapses, and the RTs past the
     elbow of each subject's Q-Q plot give the priors of a and b. The first fit is kept as
-    `fit.stages["first"]`, and the steps between in `fit.tables`.
+    `fit.stages["first"]`, and the steps between in `fit.tables`. Except in `CyclicRace`, the
+    guesses and the paper's Prior 2 move with the trials' time scale.
     """
 
     def mixture(
-        self, log_a: Sequence[float] | None = None, log_b: Sequence[float] | None = None
+        self,
+        log_a: Sequence[float] | None = None,
+        log_b: Sequence[float] | None = None,
+        time_scale: float = 1,
     ) -> Mixture:
         """The mixture, given the learned mean and sd of log a and of log b."""
-        priors = (Normal(*log_a), Normal(*log_b)) if log_a and log_b else DIFFUSE
+        priors = (Normal(*log_a), Normal(*log_b)) if log_a and log_b else diffuse_priors(time_scale)
         return Mixture(CONCENTRATION, fast=FAST, slow="learned", lapse_priors=priors)
 
 
@@ -56,6 +60,7 @@ class StagedModel(Model):
     """A model that takes `contaminants=TwoStage()`, and `first_contaminants` in its first stage."""
 
     first_contaminants: ClassVar[str | None]
+    follows_time_scale: ClassVar[bool] = False
     contaminants: TwoStage | str | None
     priors: Mapping[str, Prior | str]
 
@@ -109,7 +114,8 @@ class StagedModel(Model):
         simpler = self.with_fewer_contaminants(self.first_contaminants, trials)
         first = simpler.fit_with(trials, options, workers, rng)
         predicted = first.structure.simulate(first.draws(QUANTILE_SETS), trials, rng)
-        lapses = learn_lapse_priors(trials, predicted.rt)
+        time_scale = trials.time_scale if self.follows_time_scale else 1
+        lapses = learn_lapse_priors(trials, predicted.rt, time_scale)
         learned = {"log_a": list(lapses.log_a.arguments), "log_b": list(lapses.log_b.arguments)}
 
         options.tell("second stage: fitting the mixture")
