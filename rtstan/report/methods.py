@@ -209,7 +209,7 @@ def _follows_time_scale(fit: Fit) -> bool:
 def _priors(fit: Fit) -> str:
     text = "Priors were the software's defaults"
     if _follows_time_scale(fit):
-        text += f" for a task {fit.trials.time_scale:g} times as long as one of about half a second"
+        text += f" for a time scale of {fit.trials.time_scale:g} (a half-second task's is 1)"
     priors = fit.model.arguments().get("priors") or {}
     given = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
     return f"{text}, except {given}." if given else f"{text}."

@@ -14,7 +14,7 @@ from rtstan.trials import Trials
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SHORTEST_TIME = 0.001  # seconds: a shorter one was meant in another unit
-FAR_BELOW_PRIOR = 100  # and so was one this many times below its default prior's median
+FAR_BELOW_PRIOR = 50  # and so was one this many times below its default prior's median
 
 
 def check_names(model: Any, arguments: Iterable[str], parameters: list[str]) -> None:
