@@ -4,7 +4,7 @@ import math
 
 # A quantity goes as the time scale to this power, or to some power in this range.
 TimePower = float | tuple[float, float]
-# Encoding, movement and guessing may take as long as ever, or grow in step with the task.
+# Encoding and movement may take as long as ever, or grow in step with the task.
 UP_TO_PROPORTIONAL = (0.0, 1.0)
 
 

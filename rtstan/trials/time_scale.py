@@ -17,7 +17,7 @@ ORDINARY_RT = 0.8  # seconds: a typical RT within a factor of two of this has a 
 MOST_MISMATCH = 16  # how many times larger or smaller than the rule's a given time scale may be
 RULE = (
     f"By default it is 1 where the median subject's upper quartile of RT is {ORDINARY_RT / 2:g} to "
-    f"{ORDINARY_RT * 2:g} s, and it halves or doubles with each halving or doubling beyond."
+    f"{ORDINARY_RT * 2:g} s, and otherwise that time over {ORDINARY_RT:g} s, to the nearest power of 2."
 )
 
 
@@ -27,7 +27,8 @@ def find_time_scale(rt: Floats, subject: Ints, given: object = None) -> float:
     The upper quartile stays among real decisions unless three trials in four are fast guesses.
     """
     typical = pd.Series(rt).groupby(subject).quantile(0.75).median()
-    found = 2.0 ** math.trunc(math.log2(typical / ORDINARY_RT)) if typical > 0 else 1.0
+    doublings = math.log2(typical / ORDINARY_RT) if 0 < typical < math.inf else 0
+    found = 2.0 ** round(doublings) if abs(doublings) > 1 else 1.0
     if given is None:
         return found
     if isinstance(given, Real) and not isinstance(given, bool):

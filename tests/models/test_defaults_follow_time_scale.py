@@ -14,6 +14,7 @@ import rtstan
 from rtstan import Decomposition, InputError, Race
 from rtstan.families import MODEL_NAMES, get_family
 from rtstan.models.decomposition.tails import EXACT_STEP, tails_of
+from rtstan.models.shared.mixture import MIXTURES
 from rtstan.models.two_stage.lapses import learn_lapse_priors
 from rtstan.report.methods import methods
 
@@ -73,11 +74,11 @@ def test_describe_shows_the_rule_and_the_documented_defaults(small_trials):
     text = " ".join(Race().describe(slowed(small_trials, 12)).split())
     for part in (
         "Time scale: 8 By default it is 1 where",
-        "rate -0.5, threshold 0.5, nondecision 0 to 1, fast guesses 0 to 1, slow lapses 1",
+        "rate -0.5, threshold 0.5, nondecision 0 to 1, fast guesses 0.5 to 1, slow lapses 1",
         "rate: Intercept ~ normal(-0.34, 1)",
         "threshold: Intercept ~ normal(1.04, 1)",
         "nondecision: Intercept ~ normal(-0.46, 0.92)",
-        "log-normal(log 280 ms, 1.0)",
+        "log-normal(log 480 ms, 0.85)",
         "log-normal(log 8 s, 1.5)",
     ):
         assert part in text
@@ -92,6 +93,14 @@ def test_a_time_scale_of_one_gives_a_half_second_task_s_defaults(model, small_tr
     assert slow.priors == usual.priors
     assert slow.contaminants.mixture == usual.contaminants.mixture
     assert "Time scale: 1 (these RTs alone give 8)" in slow.describe()
+
+
+@pytest.mark.parametrize("time_scale", [0.25, 1, 8, 32])
+def test_a_guess_is_told_from_a_lapse_whether_or_not_it_slows_with_the_task(time_scale):
+    mixture = MIXTURES["default"].at_time_scale(time_scale)
+    log_rt = np.log([0.15 * min(time_scale, 1), 0.15 * time_scale])
+    fast, slow = (stats.norm(*each).pdf(log_rt) for each in (mixture.fast, mixture.slow_lognormal))
+    assert (fast > slow).all()
 
 
 def test_a_given_prior_is_never_moved(small_trials):
@@ -114,7 +123,7 @@ def test_the_two_stage_lapses_stand_in_prior_moves(small_trials):
 
 
 @pytest.mark.parametrize("model", [Race(), Decomposition()])
-@pytest.mark.parametrize("k", [2, 5])
+@pytest.mark.parametrize("k", [-2, 2, 5])
 def test_starting_values_stretch_with_clean_rts(model, k, small_trials):
     usual, moved = model.bind(small_trials).start(), model.bind(at(small_trials, 2.0**k)).start()
     for name, values in usual.items():
@@ -136,7 +145,7 @@ def test_a_slow_decomposition_s_tails_are_whole(time_scale, small_trials):
     trials = slowed(small_trials, 40, truncated=(8, 100), time_scale=time_scale)
     data = Decomposition().bind(trials).likelihood(trials)
     rows, time = data.rows, stats.invgauss(22 / 40, scale=40)
-    tails = tails_of(rows, EXACT_STEP, 16)
+    tails = tails_of(rows, EXACT_STEP, 32)
     assert np.array_equal(data.data["time"][len(rows.rt) :], tails.time)
     slow, fast = np.split(tails.weight @ time.pdf(tails.time), 2)
     assert slow == pytest.approx(time.sf(rows.edge_time), abs=1e-6)

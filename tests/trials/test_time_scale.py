@@ -25,7 +25,18 @@ def read(table, **arguments):
 
 @pytest.mark.parametrize(
     ("quartile", "expected"),
-    [(0.15, 0.25), (0.39, 0.5), (0.41, 1), (1.59, 1), (1.61, 2), (6.5, 8), (26, 32), (np.nan, 1)],
+    [
+        (0.15, 0.25),
+        (0.39, 0.5),
+        (0.41, 1),
+        (1.59, 1),
+        (1.61, 2),
+        (4.4, 4),
+        (4.6, 8),
+        (9, 8),
+        (19, 32),
+        (np.nan, 1),
+    ],
 )
 def test_the_rule_is_the_documented_one(quartile, expected):
     rt = quartile * np.array([0.5, 0.6, 0.7, 1, 9])
@@ -45,7 +56,7 @@ def test_any_task_is_read_alike_in_either_unit_and_order(median, seed):
 
 
 def test_guesses_lapses_and_one_slow_subject_leave_it_alone():
-    table = task(8)
+    table = task(6)
     rng = np.random.default_rng(1)
     chance = rng.random(len(table))
     rt = table["rt"].mask(chance < 0.5, rng.uniform(0.1, 0.4, len(table)))
@@ -54,7 +65,7 @@ def test_guesses_lapses_and_one_slow_subject_leave_it_alone():
 
 
 def test_subsets_other_outcomes_and_saving_keep_it():
-    trials = read(task(8))
+    trials = read(task(6))
     fast = trials.with_outcomes(trials.rt / 16, trials.response)
     copies = [
         fast,
@@ -67,24 +78,24 @@ def test_subsets_other_outcomes_and_saving_keep_it():
 
 @pytest.mark.parametrize("given", [1, 0.5, 3, 128])
 def test_it_can_be_given(given):
-    assert read(task(8), time_scale=given).time_scale == given
+    assert read(task(6), time_scale=given).time_scale == given
 
 
 @pytest.mark.parametrize("given", [0, -8, 8000, 0.25, np.nan, np.inf, "8", True])
 def test_an_implausible_one_is_refused(given):
     with pytest.raises(InputError, match="These suggest 8, not"):
-        read(task(8), time_scale=given)
+        read(task(6), time_scale=given)
 
 
 def test_the_command_line_shows_and_takes_it(tmp_path, capsys):
-    task(8).to_csv(tmp_path / "slow.csv", index=False)
+    task(6).to_csv(tmp_path / "slow.csv", index=False)
     for more, expected in ([], "Time scale: 8"), (["--time-scale", "4"], "Time scale: 4"):
         assert main(["check", str(tmp_path / "slow.csv"), "--subject", "id", *more]) == 0
         assert expected in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    ("median", "guess", "limit"), [(0.15, 0.04, 75), (0.5, 0.1, 150), (8, 0.7, 1200)]
+    ("median", "guess", "limit"), [(0.15, 0.04, 75), (0.5, 0.1, 150), (6, 0.7, 1200)]
 )
 def test_very_fast_marks_the_guesser_alone(median, guess, limit):
     table = task(median)

@@ -12,7 +12,7 @@ from rtstan.engine.program import Data
 from rtstan.errors import InputError
 from rtstan.families.base import NONDECISION, Family
 from rtstan.models.shared.cells import CellTable
-from rtstan.models.shared.mixture import Mixture
+from rtstan.models.shared.mixture import GUESS_TIME_POWER, Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows
 from rtstan.models.shared.simulator import Process, Sampler
 from rtstan.models.shared.structure import HierarchicalStructure
@@ -58,8 +58,8 @@ class FamilyStructure(HierarchicalStructure):
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the contaminants."""
         trials, rt = self.trials, pd.Series(self.trials.rt)
-        # Guesses may be half of all trials. Like their median, their end goes as the square root.
-        plausible = rt.where(rt > min(GUESSES_END * trials.time_scale**0.5, rt.quantile(0.5)))
+        guesses_end = GUESSES_END * trials.time_scale ** np.mean(GUESS_TIME_POWER)
+        plausible = rt.where(rt > min(guesses_end, rt.quantile(0.5)))  # half may be guesses
         quantiles = plausible.groupby(trials.subject).quantile([0.05, 0.5, 0.8]).unstack()
         quantiles = quantiles.fillna(quantiles.median()).fillna(0.5 * trials.time_scale)
         early, middle, late = quantiles.to_numpy().T

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from rtstan.design import Dirichlet, Normal, Pooled, Prior
-from rtstan.families.time_power import UP_TO_PROPORTIONAL, TimePower, log_at_time_scale
+from rtstan.families.time_power import TimePower, log_at_time_scale
 from rtstan.structure import Settings
 from rtstan.trials import Trials
 
@@ -17,7 +17,8 @@ LAPSE = ("log a", "log b")
 OMISSION_CONCENTRATION = 0.5
 _SAVED = ("fast", "slow", "slow_lognormal", "omissions", "above_chance")
 POOLED = Pooled(0.003, 1.5)
-GUESS_TIME_POWER, LAPSE_TIME_POWER = UP_TO_PROPORTIONAL, 1
+# A guess far faster than expected is still told from a lapse, but a far slower one is not.
+GUESS_TIME_POWER, LAPSE_TIME_POWER = (0.5, 1.0), 1
 
 
 @dataclass(frozen=True)
