@@ -17,7 +17,8 @@ ORDINARY_RT = 0.8  # seconds: a typical RT within a factor of two of this has a 
 MOST_MISMATCH = 16  # how many times larger or smaller than the rule's a given time scale may be
 RULE = (
     f"By default it is 1 where the median subject's upper quartile of RT is {ORDINARY_RT / 2:g} to "
-    f"{ORDINARY_RT * 2:g} s, and otherwise that time over {ORDINARY_RT:g} s, to the nearest power of 2."
+    f"{ORDINARY_RT * 2:g} s, and otherwise that time over {ORDINARY_RT:g} s, to the nearest "
+    "power of 2."
 )
 
 

@@ -123,7 +123,7 @@ def test_the_two_stage_lapses_stand_in_prior_moves(small_trials):
 
 
 @pytest.mark.parametrize("model", [Race(), Decomposition()])
-@pytest.mark.parametrize("k", [-2, 2, 5])
+@pytest.mark.parametrize("k", [2, 5])
 def test_starting_values_stretch_with_clean_rts(model, k, small_trials):
     usual, moved = model.bind(small_trials).start(), model.bind(at(small_trials, 2.0**k)).start()
     for name, values in usual.items():

@@ -58,7 +58,7 @@ class FamilyStructure(HierarchicalStructure):
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the contaminants."""
         trials, rt = self.trials, pd.Series(self.trials.rt)
-        guesses_end = GUESSES_END * trials.time_scale ** np.mean(GUESS_TIME_POWER)
+        guesses_end = GUESSES_END * max(trials.time_scale**power for power in GUESS_TIME_POWER)
         plausible = rt.where(rt > min(guesses_end, rt.quantile(0.5)))  # half may be guesses
         quantiles = plausible.groupby(trials.subject).quantile([0.05, 0.5, 0.8]).unstack()
         quantiles = quantiles.fillna(quantiles.median()).fillna(0.5 * trials.time_scale)
