@@ -74,11 +74,11 @@ def test_describe_shows_the_rule_and_the_documented_defaults(small_trials):
     text = " ".join(Race().describe(slowed(small_trials, 12)).split())
     for part in (
         "Time scale: 8 By default it is 1 where",
-        "rate -0.5, threshold 0.5, nondecision 0 to 1, fast guesses 0.5 to 1, slow lapses 1",
+        "rate -0.5, threshold 0.5, nondecision 0 to 1, fast guesses 0.75 to 1, slow lapses 1",
         "rate: Intercept ~ normal(-0.34, 1)",
         "threshold: Intercept ~ normal(1.04, 1)",
         "nondecision: Intercept ~ normal(-0.46, 0.92)",
-        "log-normal(log 480 ms, 0.85)",
+        "log-normal(log 620 ms, 0.81)",
         "log-normal(log 8 s, 1.5)",
     ):
         assert part in text

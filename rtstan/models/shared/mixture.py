@@ -18,7 +18,7 @@ OMISSION_CONCENTRATION = 0.5
 _SAVED = ("fast", "slow", "slow_lognormal", "omissions", "above_chance")
 POOLED = Pooled(0.003, 1.5)
 # A guess far faster than expected is still told from a lapse, but a far slower one is not.
-GUESS_TIME_POWER, LAPSE_TIME_POWER = (0.5, 1.0), 1
+GUESS_TIME_POWER, LAPSE_TIME_POWER = (0.75, 1.0), 1
 
 
 @dataclass(frozen=True)
