@@ -60,6 +60,8 @@ class Simulation(Study):
         if isinstance(truth, Fit) and trials.arguments.get("time_scale") is None:
             # The RTs will be like the fit's, whatever those of `trials` are.
             trials = dataclasses.replace(trials, time_scale=truth.trials.time_scale)
+        if not (isinstance(truth, Fit) and np.array_equal(truth.trials.rt, trials.rt, True)):
+            trials = trials.without_varying_bounds()
         source = Source.of(model if truth is None else truth, model, trials)
         n = whole_number("replications", replications, 1)
         on_worker = dataclasses.replace(options, seed=0, executor=None, progress=False)

@@ -40,6 +40,7 @@ from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws, Quantities, Settings
 from rtstan.trials import Trials
 from rtstan.trials.time_scale import find_time_scale
+from rtstan.trials.truncation_text import truncation_lines
 
 
 class ExactStructure(HierarchicalStructure):
@@ -133,6 +134,7 @@ class ExactStructure(HierarchicalStructure):
             f"RT = inverse Gaussian decision time + {self.family} sensorimotor time + Gaussian "
             f"noise with an sd of {1000 * self.noise_sd:g} ms, integrated exactly.",
             *self.notes(),
+            *truncation_lines(self.trials),
         ]
         shares = ", ".join(["the rest", *self.contaminants.shares])
         priors = [
