@@ -10,6 +10,7 @@ from rtstan.arrays import Floats
 from rtstan.errors import InputError
 from rtstan.trials.labels import label
 from rtstan.trials.rows import Rows
+from rtstan.trials.tail_gaps import clock_step
 from rtstan.trials.trials import PER_SECOND, Unit
 from rtstan.trials.wording import count, option
 
@@ -116,9 +117,8 @@ def _clock_step(ms: pd.Series) -> float:
         for lag in (2, 40)
     )
     # A slow task may be timed in steps too long for those lags. Most of its RTs are then ties.
-    gaps = np.diff(np.unique(times))
-    least_gap = gaps.min() if 0 < len(gaps) < len(times) / 2 else 0
-    return max(1, 2 * (40 * near / (far + 1) - 2), least_gap)
+    of_ties = clock_step(times) if len(np.unique(times)) < len(times) / 2 else 0
+    return max(1, 2 * (40 * near / (far + 1) - 2), of_ties)
 
 
 def _refuse_slowest_response(rows: Rows, ms: pd.Series) -> None:
