@@ -16,7 +16,9 @@ from rtstan.families import MODEL_NAMES, get_family
 from rtstan.models.decomposition.tails import EXACT_STEP, tails_of
 from rtstan.models.shared.mixture import MIXTURES
 from rtstan.models.two_stage.lapses import learn_lapse_priors
+from rtstan.report.contents import Contents
 from rtstan.report.methods import methods
+from rtstan.report.page import render
 
 COLUMNS = {"subject": "subject", "response": "response", "correct_response": "stimulus"}
 SAVED = Path(__file__).parents[1] / "saved"
@@ -153,7 +155,7 @@ def test_a_slow_decomposition_s_tails_are_whole(time_scale, small_trials):
 
 
 def test_the_variational_method_starts_below_a_saccade_s_rt(small_trials):
-    trials = slowed(small_trials, 0.25)
+    trials = at(small_trials, 0.25)
     start = Decomposition(method="variational").bind(trials).start
     assert (start.decision_mean, start.sensorimotor_mean) == (125, 100)
     given = Decomposition(method="variational", start={"sensorimotor_mean": 60}).bind(trials).start
@@ -181,8 +183,7 @@ def test_a_fit_keeps_and_reports_its_time_scale(slow_fit, tmp_path):
     loaded = rtstan.load(tmp_path / "fit.nc")
     assert loaded.structure.describe() == slow_fit.structure.describe()
     assert "defaults for a time scale of 8" in methods(loaded).paragraph
-    loaded.report(tmp_path / "report.html")
-    assert "Very fast is under 1200 ms" in (tmp_path / "report.html").read_text("utf-8")
+    assert "Very fast is under 1200 ms" in render(loaded, Contents(), 0.9)
 
 
 def test_studies_fit_under_the_original_s_priors(slow_fit, small_trials):
