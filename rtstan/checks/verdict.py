@@ -26,8 +26,10 @@ from rtstan.checks.replicates import Compared, Replicates
 from rtstan.trials.wording import count
 
 FALSE_ALARMS = 0.002  # for each check, over all of its comparisons
-FEWEST_RTS = 50  # behind a quantile
-# The smallest gaps that matter. That of a quantile is relative; the others are differences.
+FEWEST_RTS = 50  # behind a quantile, or a subject's far tail
+FAR_TAIL = 0.005  # of a trial's predictive distribution: 200 replicates resolve no less
+# The smallest gaps that matter. That of a quantile is relative, and that of the far tail a log
+# ratio; the others are differences.
 TOLERANCES = {
     "accuracy by condition": 0.02,
     "accuracy by subject": 0.05,
@@ -37,6 +39,7 @@ TOLERANCES = {
     "omissions by subject": 0.02,
     "RT quantiles": 0.1,
     "coverage": 0.05,
+    "far tail": np.log(2),
     "independence of trials": 0.3,
 }
 _PROBABILITIES = (0.1, 0.5, 0.9)
@@ -108,9 +111,9 @@ def _checks(
 ) -> Iterator[tuple[str, list[Gaps]]]:
     trials = replicates.trials
     whole, subjects = Groups.of(trials, ()), Groups.of(trials, "subject")
+    every = [whole, *(groups for groups in conditions if len(groups) > 1)]
     if replicates.models_response:
         what = "accuracy" if replicates.has_accuracy else "responses"
-        every = [whole, *(groups for groups in conditions if len(groups) > 1)]
         yield f"{what} by condition", [_shares(replicates, groups) for groups in every]
         yield f"{what} by subject", [_shares(replicates, subjects)]
     if replicates.has_accuracy:
@@ -124,6 +127,8 @@ def _checks(
         yield "coverage", [_fitted_coverage(at_draws, groups) for groups in (whole, subjects)]
     else:
         yield "coverage", [_held_out_coverage(replicates, groups) for groups in (whole, subjects)]
+    if np.median(np.bincount(trials.subject, trials.response >= 0)) >= FEWEST_RTS:
+        yield "far tail", [_far_tail(replicates, groups) for groups in every]
     yield "independence of trials", [_dependence(replicates, at_draws)]
 
 
@@ -194,6 +199,16 @@ def _fitted_coverage(at_draws: list[Replicates], groups: Groups) -> Gaps:
     n, predicted = tables[0]["n"].to_numpy(), np.full(len(groups), _LEVEL)
     z, size = _binomial_z(observed, n, _LEVEL), np.abs(observed - _LEVEL)
     return Gaps(_places(groups, [_INSIDE]), observed, predicted, z, n > 0, size)
+
+
+def _far_tail(replicates: Replicates, groups: Groups) -> Gaps:
+    """Trimmed data have too few RTs there, even after a model has bent to fit the rest of them."""
+    table = coverage(replicates, groups, 1 - 2 * FAR_TAIL)
+    observed, n = table["above"].to_numpy().clip(0, 1), table["n"].to_numpy()
+    size = np.abs(np.log(np.maximum(observed, np.finfo(float).tiny) / FAR_TAIL))
+    where = _places(groups, [f"RTs beyond their {1 - FAR_TAIL:.1%} points"])
+    z, predicted = _binomial_z(observed, n, FAR_TAIL), np.full(len(n), FAR_TAIL)
+    return Gaps(where, observed, predicted, z, n > 0, size, "{:.2%}".format)
 
 
 def _dependence(replicates: Replicates, at_draws: list[Replicates]) -> Gaps:
