@@ -63,6 +63,21 @@ def test_the_right_trials_in_a_drifting_order_fail_on_independence_alone(fit):
     assert failed(fit, trials.rt[source], response)[0] == {"independence of trials"}
 
 
+@pytest.mark.parametrize("cell", ["accuracy", "speed"])
+def test_a_missing_far_tail_fails_in_its_own_condition(known, cell):
+    fit = known(n=800)
+    start, _ = fit.replicates().ranks
+    kept = fit.trials.take((start < 0.985) | (fit.trials.table["emphasis"] != cell))
+    checks = fit.checks(trials=kept).set_index("check")
+    assert checks.index[~checks["passed"]].tolist() == ["far tail"]
+    assert checks.loc["far tail", "worst"].startswith(f"emphasis {cell}, RTs beyond")
+
+
+def test_too_many_very_slow_rts_fail_on_the_far_tail_alone(fit):
+    rt = np.where(np.arange(len(fit.trials)) % 50, fit.trials.rt, 60)
+    assert failed(fit, rt)[0] == {"far tail"}
+
+
 def test_too_many_omissions_fail(known):
     fit = known(deadline=1.0)
     gone = (fit.trials.subject == 0) & (fit.trials.trial % 2 == 0)
