@@ -19,7 +19,7 @@ from rtstan.checks.verdict import FALSE_ALARMS, TOLERANCES
 from rtstan.trials import Trials
 
 # Subjects, conditions, and trials in each cell.
-DESIGNS = [(100, 1, 2), (100, 1, 5), (30, 4, 2), (5, 2, 5), (20, 2, 20)]
+DESIGNS = [(100, 1, 2), (100, 1, 5), (30, 4, 2), (5, 2, 5), (20, 2, 20), (30, 6, 10)]
 N_TRUE, N_MISFIT = 200, 40
 
 

@@ -28,6 +28,10 @@ from rtstan.trials.wording import count
 FALSE_ALARMS = 0.002  # for each check, over all of its comparisons
 FEWEST_RTS = 50  # behind a quantile, or a subject's far tail
 FAR_TAIL = 0.005  # of a trial's predictive distribution: 200 replicates resolve no less
+FAR_TAIL_AT_A_DRAW = 0.02  # and nor do the 50 at a single draw
+# If the whole posterior's intervals hold this much more of the RTs than single draws' do, then even
+# the true model has a third too few RTs in its far tail.
+OVERCOVERAGE = 0.01
 # The smallest gaps that matter. That of a quantile is relative, and that of the far tail a log
 # ratio; the others are differences.
 TOLERANCES = {
@@ -128,7 +132,10 @@ def _checks(
     else:
         yield "coverage", [_held_out_coverage(replicates, groups) for groups in (whole, subjects)]
     if np.median(np.bincount(trials.subject, trials.response >= 0)) >= FEWEST_RTS:
-        yield "far tail", [_far_tail(replicates, groups) for groups in every]
+        lots, tail = [replicates], FAR_TAIL
+        if at_draws and _inside([replicates], whole) - _inside(at_draws, whole) > OVERCOVERAGE:
+            lots, tail = at_draws, FAR_TAIL_AT_A_DRAW
+        yield "far tail", [_far_tail(lots, tail, groups) for groups in every]
     yield "independence of trials", [_dependence(replicates, at_draws)]
 
 
@@ -188,26 +195,35 @@ def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
 
 def _held_out_coverage(replicates: Replicates, groups: Groups) -> Gaps:
     compared = compare_coverage(replicates, groups, _LEVEL)
-    n = np.bincount(groups.codes, ~np.isnan(replicates.trials.rt))[:, None].astype(float)
-    return _proportions(_places(groups, [_INSIDE]), compared, n)
+    return _proportions(_places(groups, [_INSIDE]), compared, _n_rts(replicates, groups)[:, None])
+
+
+def _mean_share(lots: list[Replicates], groups: Groups, level: float, where: str) -> Floats:
+    """A column of `coverage`, averaged over lots of replicates."""
+    return np.mean([coverage(each, groups, level)[where] for each in lots], axis=0).clip(0, 1)
+
+
+def _inside(lots: list[Replicates], groups: Groups) -> Floats:
+    return _mean_share(lots, groups, _LEVEL, "coverage")
+
+
+def _n_rts(replicates: Replicates, groups: Groups) -> Floats:
+    return np.bincount(groups.codes, ~np.isnan(replicates.trials.rt)).astype(float)
 
 
 def _fitted_coverage(at_draws: list[Replicates], groups: Groups) -> Gaps:
     """The count inside one draw's intervals is binomial. Its mean over draws varies less."""
-    tables = [coverage(each, groups, _LEVEL) for each in at_draws]
-    observed = np.mean([table["coverage"] for table in tables], axis=0).clip(0, 1)
-    n, predicted = tables[0]["n"].to_numpy(), np.full(len(groups), _LEVEL)
+    observed, n = _inside(at_draws, groups), _n_rts(at_draws[0], groups)
     z, size = _binomial_z(observed, n, _LEVEL), np.abs(observed - _LEVEL)
-    return Gaps(_places(groups, [_INSIDE]), observed, predicted, z, n > 0, size)
+    return Gaps(_places(groups, [_INSIDE]), observed, np.full(len(n), _LEVEL), z, n > 0, size)
 
 
-def _far_tail(replicates: Replicates, groups: Groups) -> Gaps:
+def _far_tail(lots: list[Replicates], tail: float, groups: Groups) -> Gaps:
     """Trimmed data have too few RTs there, even after a model has bent to fit the rest of them."""
-    table = coverage(replicates, groups, 1 - 2 * FAR_TAIL)
-    observed, n = table["above"].to_numpy().clip(0, 1), table["n"].to_numpy()
-    size = np.abs(np.log(np.maximum(observed, np.finfo(float).tiny) / FAR_TAIL))
-    where = _places(groups, [f"RTs beyond their {1 - FAR_TAIL:.1%} points"])
-    z, predicted = _binomial_z(observed, n, FAR_TAIL), np.full(len(n), FAR_TAIL)
+    observed, n = _mean_share(lots, groups, 1 - 2 * tail, "above"), _n_rts(lots[0], groups)
+    size = np.abs(np.log(np.maximum(observed, np.finfo(float).tiny) / tail))
+    where = _places(groups, [f"RTs beyond their {1 - tail:.1%} points"])
+    z, predicted = _binomial_z(observed, n, tail), np.full(len(n), tail)
     return Gaps(where, observed, predicted, z, n > 0, size, "{:.2%}".format)
 
 

@@ -49,6 +49,14 @@ def test_the_wrong_spread_fails_on_held_out_trials():
     assert "coverage" in failures(fit, stretched(later, 1.5))
 
 
+def test_the_far_tail_is_judged_at_single_draws_where_cells_have_few_trials():
+    fit, _ = fitted(60, 12, 5)
+    assert fit.coverage(by=[], level=0.99)["above"].item() < 0.001
+    assert failures(fit) == []
+    short = conjugate.fit(stretched(fit.trials, 1 / 3), np.random.default_rng(1))
+    assert "far tail" in failures(short)
+
+
 def test_drift_fails():
     fit, rng = fitted(20, 2, 20)[0], np.random.default_rng(1)
     assert failures(conjugate.fit(drifting(fit.trials, rng), rng)) == ["independence of trials"]
