@@ -63,7 +63,8 @@ data {
   array[2] int<lower=0> correlated;
   array[2] int<lower=0> unequal;
   array[2] int<lower=0, upper=1> is_lkj;
-  vector<lower=0>[2] correlation_prior;
+  vector<lower=0>[choose(correlated[1], 2) + unequal[1]] subject_raw_prior;
+  vector<lower=0>[choose(correlated[2], 2) + unequal[2]] second_raw_prior;
   matrix[G, G] subject_levels;
   matrix[Q, Q] second_levels;
   matrix[correlated[1], unequal[1]] subject_unequal;
@@ -290,9 +291,9 @@ model {
                                      in_t_term, t_df);
     sd ~ normal(0, sd_prior_sd);
     target += correlations_log_prior(subject_correlation_raw, subject_factor, correlated[1],
-                                     is_lkj[1], correlation_prior[1]);
+                                     is_lkj[1], subject_raw_prior);
     target += correlations_log_prior(second_correlation_raw, second_factor, correlated[2],
-                                     is_lkj[2], correlation_prior[2]);
+                                     is_lkj[2], second_raw_prior);
     if (G > 0) {
       target += effects_log_density(u[:, :G], sd[subject_sd], subject_factor);
     }

@@ -45,9 +45,19 @@ class Column:
         """Whether it is the whole effect of `match`, overall or within one cell."""
         return [part for part in self.parts if not part[1]] == [MATCH_PART]
 
+    @property
+    def atoms(self) -> frozenset[tuple[Atom, bool]]:
+        """Its parts, without which of its columns each is."""
+        return frozenset(part[:2] for part in self.parts)
+
+    @property
+    def cell(self) -> frozenset[Part]:
+        """Its levels of those factors that have a column for every level."""
+        return frozenset(part for part in self.parts if part[1])
+
     def correlation(self, other: "Column") -> float:
         """The prior correlation of their coefficients: zero unless they differ only in levels."""
-        if {part[:2] for part in self.parts} != {part[:2] for part in other.parts}:
+        if self.atoms != other.atoms:
             return 0
         differing = (atom for atom, _, _ in self.parts - other.parts)
         return math.prod(self.level_correlations.get(atom, 0) for atom in differing)

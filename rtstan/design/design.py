@@ -53,9 +53,9 @@ class Design:
         A row for each entry of beta: `name`, `parameter`, `term`, `between`, `basis`, `spline`,
         `scale` (1 over a number's sd, or else 1), `intercept` (or cell mean) and `match_effect`.
     effects, n_correlated
-        A row for each entry of u: `name`, `parameter`, `sd` (an index into `sds`), `group` and
-        `slot`. The `n_correlated` correlated effects come first, then the independent ones, then a
-        nested factor's, slot after slot.
+        A row for each entry of u: `name`, `parameter`, `sd` (an index into `sds`), `group`, `slot`,
+        `kind` and `cell`. The `n_correlated` correlated effects come first, then the independent
+        ones, then a nested factor's, slot after slot.
     sds
         A row for each group-level sd: `name`, `group`, `parameter`, `scale` and `intercept`.
     level_correlations

@@ -77,7 +77,10 @@ def sd_table(
 def effect_table(
     effects: Sequence[Effect], sds: pd.DataFrame, slots: Sequence[int] | None = None
 ) -> pd.DataFrame:
-    """A row for each effect. `slots` marks the copies of a nested factor's, and is -1 elsewhere."""
+    """A row for each effect. `slots` marks the copies of a nested factor's, and is -1 elsewhere.
+
+    Effects of one `kind` are the same but for their `cell`, or their level within it.
+    """
     position = {name: k for k, name in enumerate(sds["name"])}
     rows = [
         (
@@ -86,10 +89,12 @@ def effect_table(
             position[effect.sd_name],
             effect.group,
             slot,
+            (effect.parameter, effect.side, effect.column.atoms),
+            effect.column.cell,
         )
         for effect, slot in zip(effects, slots or [-1] * len(effects), strict=True)
     ]
-    table = pd.DataFrame(rows, columns=["name", "parameter", "sd", "group", "slot"])
+    table = pd.DataFrame(rows, columns=["name", "parameter", "sd", "group", "slot", "kind", "cell"])
     return table.astype({"sd": "int64", "slot": "int64"})
 
 

@@ -56,11 +56,11 @@ matrix effect_factor_jacobian(vector raw, int is_lkj, data matrix levels, data m
 
 /**
  * The log prior of the `raw` and `factor` of effect_factor_jacobian, with n correlated effects.
- * `argument` is the LKJ's eta, or else the sd of each raw value.
+ * `argument` has the sd of each raw value, or else is filled with the LKJ's eta.
  */
-real correlations_log_prior(vector raw, matrix factor, int n, int is_lkj, data real argument) {
+real correlations_log_prior(vector raw, matrix factor, int n, int is_lkj, data vector argument) {
   if (n > 0 && is_lkj) {
-    return lkj_corr_cholesky_lpdf(factor[:n, :n] | argument);
+    return lkj_corr_cholesky_lpdf(factor[:n, :n] | argument[1]);
   }
-  return -0.5 * dot_self(raw) / square(argument);
+  return -0.5 * dot_self(raw ./ argument);
 }

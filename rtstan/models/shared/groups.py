@@ -28,6 +28,8 @@ class Group:
         The correlations that make a factor's levels exchangeable.
     unequal
         An orthonormal basis of the ways in which the variances of a factor's levels can differ.
+    raw_prior
+        For each of the correlations' raw values in Stan: its prior sd, or else the LKJ's eta.
     """
 
     def __init__(
@@ -54,6 +56,8 @@ class Group:
         self.sampled_sd: Ints = self.sd[np.unique(sets, return_index=True)[1][sets]]
         in_set = (sets[:k] == sets[:k, None]).astype(float)
         self.unequal = null_space(in_set) if k else np.eye(0)
+        widening = np.r_[_widening(effects[:k]), np.ones(self.unequal.shape[1])]
+        self.raw_prior = self.prior.arguments[0] * np.where(self.is_lkj, 1, widening)
 
     def __len__(self) -> int:
         return len(self.effects)
@@ -74,14 +78,15 @@ class Group:
         """Prior draws of a square root of the covariance, before the sampled sds scale it."""
         k = self.correlated
         factor = np.tile(np.linalg.cholesky(self.levels), (n, 1, 1))
-        root = np.tril(rng.standard_normal((n, k, k)), -1)
+        root, below = np.zeros((n, k, k)), np.tril_indices(k, -1)
+        raw = rng.standard_normal((n, len(self.raw_prior))) * (1 if self.is_lkj else self.raw_prior)
+        root[:, *below], diagonal = np.split(raw, [len(self.pairs)], axis=1)
         if self.is_lkj:  # the correlations of a Wishart matrix, by Bartlett's method
             freedom = 2 * self.prior.arguments[0] + k - 1 - np.arange(k)
             root[:, range(k), range(k)] = np.sqrt(rng.chisquare(freedom, (n, k)))
         else:
-            unequal = rng.standard_normal((n, self.unequal.shape[1])) @ self.unequal.T
-            root[:, range(k), range(k)] = np.sqrt(2) * unequal
-            values, vectors = np.linalg.eigh(self.prior.arguments[0] * root)  # reads the lower half
+            root[:, range(k), range(k)] = np.sqrt(2) * diagonal @ self.unequal.T
+            values, vectors = np.linalg.eigh(root)  # reads the lower half
             root = vectors * np.exp(values / 2)[:, None]
         variance = (root**2).sum(axis=2) @ (np.eye(k) - self.unequal @ self.unequal.T)
         factor[:, :k, :k] = factor[:, :k, :k] @ (root / np.sqrt(variance)[..., None])
@@ -100,6 +105,18 @@ class Group:
         correlation = self.levels.copy()
         correlation[:k, :k] += (total / root / root[:, None] - correlation)[:k, :k] * n / (n + k)
         return correlation * np.sqrt(variance * variance[:, None])
+
+
+def _widening(effects: pd.DataFrame) -> Floats:
+    """For each pair of effects, below the diagonal: what its prior's sd is multiplied by.
+
+    The same effect in two cells, such as sessions, is often highly correlated, and gets twice the
+    sd. Among more cells the extra variance is shared out, so that the matrix stays invertible.
+    """
+    kind, cell = (pd.factorize(effects[name])[0] for name in ("kind", "cell"))
+    is_repeat = (kind == kind[:, None]) & (cell != cell[:, None])
+    extra_variance = 3 * is_repeat / is_repeat.sum(axis=1).clip(1)
+    return np.sqrt(1 + extra_variance)[np.tril_indices(len(effects), -1)]
 
 
 def approximate_groups(

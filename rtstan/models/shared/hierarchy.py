@@ -78,12 +78,12 @@ class Hierarchy:
             data[f"{name}_sd"] = self._among_sampled(group) + 1
             data[f"{name}_levels"] = np.linalg.cholesky(group.levels)
             data[f"{name}_unequal"] = group.unequal
+            data[f"{name}_raw_prior"] = group.raw_prior
         groups = self._groups.values()
         return data | {
             "correlated": [group.correlated for group in groups],
             "unequal": [group.unequal.shape[1] for group in groups],
             "is_lkj": [int(group.is_lkj) for group in groups],
-            "correlation_prior": [group.prior.arguments[0] for group in groups],
         }
 
     def variation(self, sampled_sd: Floats, factors: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -79,10 +79,22 @@ def test_a_correlation_s_prior_does_not_narrow_as_effects_are_added(small_trials
         _, draws = prior(Race(threshold="0 + level", **fixed), with_levels(small_trials, n), 500)
         assert draws["correlation"].shape[1] == n * (n - 1) / 2
         sds.append(draws["correlation"].std())
-        if n == 2:
-            z = np.arctanh(draws["correlation"][:, 0])
-            assert stats.kstest(z, stats.norm(0, 0.6).cdf).pvalue > 1e-4
     assert min(sds) > 0.4
+
+
+@pytest.mark.parametrize(("formula", "sd"), [("level", 0.6), ("0 + level", 1.2)])
+def test_fisher_s_z_of_two_effects_is_normal(small_trials, formula, sd):
+    model = Race(threshold=formula, rate="match + (0 | subject)", nondecision=0.2)
+    z = np.arctanh(prior(model, with_levels(small_trials, 2))[1]["correlation"][:, 0])
+    assert stats.kstest(z, stats.norm(0, sd).cdf).pvalue > 1e-4
+
+
+def test_only_the_same_effect_in_another_cell_has_a_wider_prior(small_trials):
+    model = Race(rate="0 + emphasis + emphasis:match", threshold="0 + level", nondecision=0.2)
+    group = model.bind(with_levels(small_trials, 4)).hierarchy.subjects
+    for i, j, sd in zip(*np.tril_indices(8, -1), group.raw_prior, strict=True):
+        a, b = (group.effects[k].partition(":")[0] for k in (i, j))
+        assert sd == pytest.approx(0.6 * (1 if a != b else 2**0.5 if a == "threshold" else 2))
 
 
 def test_pooled_shares_follow_their_prior(small_trials):
