@@ -12,15 +12,18 @@ from rtstan.trials.tail_gaps import clock_step
 from rtstan.trials.wording import option
 
 # The reader's notes, which hold for as long as the trials have these bounds.
-_IF_WHOLE = f"If nothing was removed, give {option('truncated', False)}."
+_ADVICE = (
+    "Contaminants' shares then count the removed trials too, by extrapolation. "
+    f"If nothing was removed, give {option('truncated', False)}."
+)
 BOTH_TAKEN = (
     "The slowest RTs end abruptly, as trimmed ones do, so each subject's fastest and slowest RT "
-    f"were taken as their truncation bounds.\n{_IF_WHOLE} If conditions were trimmed separately, "
+    f"were taken as their truncation bounds.\n{_ADVICE} If conditions were trimmed separately, "
     "give their bounds as columns."
 )
 FASTEST_TAKEN = (
     "The fastest RTs start abruptly, as trimmed ones do, so each subject's fastest RT was taken as "
-    f"their lower truncation bound.\n{_IF_WHOLE}"
+    f"their lower truncation bound.\n{_ADVICE}"
 )
 OMISSIONS_GIVEN = (
     "Where slow RTs were removed, omissions do not show how many trials were slow, so they did "
