@@ -119,12 +119,12 @@ def by_cell() -> None:
 
 
 def widening() -> None:
-    """Whole data, as they are and as if they had been taken for trimmed."""
+    """Whole data, as they are and as the reader takes them when it sees a cut slow end."""
     ratios, n_failed = [], 0
     for seed in SEEDS:
         plain, observed = (
             briefly_fitted(whole(seed), seed, truncated=truncated)
-            for truncated in (False, "observed")
+            for truncated in (False, (None, "observed"))
         )
         n_failed += far_tail_fails(plain)
         before, after = plain.estimates(), observed.estimates()

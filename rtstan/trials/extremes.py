@@ -12,14 +12,15 @@ from rtstan.trials.tail_gaps import clock_step
 from rtstan.trials.wording import option
 
 # The reader's notes, which hold for as long as the trials have these bounds.
-_ADVICE = (
-    "Contaminants' shares then count the removed trials too, by extrapolation. "
-    f"If nothing was removed, give {option('truncated', False)}."
-)
+_ADVICE = f"If nothing was removed, give {option('truncated', False)}."
+_BY_CONDITION = "If conditions were trimmed separately, give their bounds as columns."
 BOTH_TAKEN = (
     "The slowest RTs end abruptly, as trimmed ones do, so each subject's fastest and slowest RT "
-    f"were taken as their truncation bounds.\n{_ADVICE} If conditions were trimmed separately, "
-    "give their bounds as columns."
+    f"were taken as their truncation bounds.\n{_ADVICE} {_BY_CONDITION}"
+)
+SLOWEST_TAKEN = (
+    "The slowest RTs end abruptly, as trimmed ones do, so each subject's slowest RT was taken as "
+    f"their upper truncation bound.\n{_ADVICE} {_BY_CONDITION}"
 )
 FASTEST_TAKEN = (
     "The fastest RTs start abruptly, as trimmed ones do, so each subject's fastest RT was taken as "
@@ -29,7 +30,7 @@ OMISSIONS_GIVEN = (
     "Where slow RTs were removed, omissions do not show how many trials were slow, so they did "
     "not inform the fit."
 )
-NOTES = (BOTH_TAKEN, FASTEST_TAKEN, OMISSIONS_GIVEN)
+NOTES = (BOTH_TAKEN, SLOWEST_TAKEN, FASTEST_TAKEN, OMISSIONS_GIVEN)
 
 
 def observed_bound(rt: Floats, subject: Ints, is_upper: bool) -> tuple[Floats, Bools]:

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 
 from rtstan.trials import extremes
 from rtstan.trials.request import OBSERVED, SIDES
@@ -12,6 +13,7 @@ from rtstan.trials.trials import Trials
 from rtstan.trials.units import declared_bounds, to_seconds
 from rtstan.trials.wording import option
 
+EVEN_REACH = 0.75  # from here on, trimming by sd removes more than about 1 in 200 fast RTs
 _FURTHER = (
     "The slowest RTs end abruptly, short of any declared bound, as if they were trimmed further.\n"
     f"If they were, estimates are biased unless the upper side of {option('truncated')} is "
@@ -47,16 +49,32 @@ def with_observed_bounds(trials: Trials) -> Trials:
             notes.append(_IN_GO_NO_GO)
         elif truncated:
             notes.append(_FURTHER)
-        else:  # trimming by mean and sd cuts the fast end too, where it is hard to see
+        elif _fast_end_is_cut(trials) or _is_cut_evenly(trials):
             truncated = OBSERVED, OBSERVED
             notes.append(extremes.BOTH_TAKEN)
-    if is_undeclared and not truncated and fast_end_is_cut(trials.rt[trials.response >= 0]):
+        else:  # the fastest RTs say much about the nondecision time, so they are not given up
+            truncated = 0.0, OBSERVED
+            notes.append(extremes.SLOWEST_TAKEN)
+    if is_undeclared and not truncated and _fast_end_is_cut(trials):
         truncated = OBSERVED, np.inf
         notes.append(extremes.FASTEST_TAKEN)
     trials = dataclasses.replace(trials, truncated=truncated).conditioned_on_extremes()
     if (trials.omitted & ~trials.is_modelled).any():
         notes.append(extremes.OMISSIONS_GIVEN)
     return dataclasses.replace(trials, notes=(*trials.notes, *notes))
+
+
+def _fast_end_is_cut(trials: Trials) -> bool:
+    return fast_end_is_cut(trials.rt[trials.response >= 0])
+
+
+def _is_cut_evenly(trials: Trials) -> bool:
+    """Whether RTs reach about as far below their subject's mean as above.
+
+    Trimming by mean and sd has then cut the fast end too, at another time for each subject.
+    """
+    rt = pd.Series(trials.rt).groupby(trials.subject)
+    return bool(((rt.mean() - rt.min()) / (rt.max() - rt.mean())).median() > EVEN_REACH)
 
 
 def _slow_end_is_cut(trials: Trials) -> bool:

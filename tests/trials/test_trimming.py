@@ -11,7 +11,7 @@ from rtstan import InputError
 from rtstan.trials import Trials, read_trials, tail_gaps
 from rtstan.trials.overview import inferences, overview
 
-BOTH = ("observed", "observed")
+BOTH, SLOWEST = ("observed", "observed"), (0, "observed")
 
 
 def simulated(seed=0, n_subjects=16, n=250):
@@ -50,18 +50,25 @@ def test_whole_rts_are_seldom_taken_for_trimmed(step):
 @pytest.mark.parametrize(
     ("kept", "expected"),
     [
-        (lambda t: is_within(t, 2), BOTH),
-        (lambda t: is_within(t, 3), BOTH),
-        (lambda t: is_within(t, 2.5, ["id", "level"]), BOTH),
-        (lambda t: t["rt"] < 1.4, BOTH),
+        (lambda t: is_within(t, 2), SLOWEST),
+        (lambda t: is_within(t, 3), SLOWEST),
+        (lambda t: is_within(t, 2.5, ["id", "level"]), SLOWEST),
+        (lambda t: t["rt"] < 1.4, SLOWEST),
+        (lambda t: t["rt"].between(0.4, 1.4), BOTH),
         (lambda t: t["rt"] > 0.4, ("observed", np.inf)),
     ],
-    ids=["2 sd", "3 sd", "by cell", "upper cut-off", "lower cut-off"],
+    ids=["2 sd", "3 sd", "by cell", "upper cut-off", "two cut-offs", "lower cut-off"],
 )
 @pytest.mark.parametrize("step", [1e-6, 1 / 60])
 def test_trimming_is_seen(kept, expected, step):
     table = on_clock(simulated(), step)
     assert read(table[kept(table)]).truncated == expected
+
+
+def test_trimming_by_sd_cuts_both_ends_of_rts_that_are_hardly_skewed():
+    table = simulated()
+    table["rt"] = 0.25 + np.random.default_rng(0).wald(0.3 + table["id"] / 40, 40)
+    assert read(table[is_within(table, 2)]).truncated == BOTH
 
 
 @given(odds=st.floats(1e-4, 50), n_first=st.integers(3, 40), n_rest=st.integers(5, 2000))
@@ -73,7 +80,7 @@ def test_the_probabilities_are_scipys(odds, n_first, n_rest):
 
 
 def test_each_subjects_extremes_are_the_bounds_and_no_trial_is_lost():
-    table = trimmed()
+    table = trimmed().query("rt > 0.4").reset_index(drop=True)
     trials, rt = read(table), table.groupby("id")["rt"]
     assert len(trials) == len(table) and not len(trials.set_aside)
     np.testing.assert_array_equal(trials.bounds, [rt.transform("min"), rt.transform("max")])
@@ -113,7 +120,7 @@ def test_a_deadline_explains_an_abrupt_end_only_beside_its_omissions():
     table = simulated()
     assert read(table, deadline=0.9).truncated is None
     for deadline in (0.9, None):
-        assert read(table[table["rt"] < 0.9], deadline=deadline).truncated == BOTH
+        assert read(table[table["rt"] < 0.9], deadline=deadline).truncated == SLOWEST
     timed_out = table.assign(rt=table["rt"].where(table["rt"] < 0.9))
     assert read(timed_out, deadline="observed").truncated is None
 
@@ -122,7 +129,7 @@ def test_omissions_beside_trimmed_rts_are_kept_and_given():
     table = trimmed()
     table.loc[::100, "rt"] = np.nan
     trials = read(table, deadline=4)
-    assert trials.truncated == BOTH and not trials.keeps_omissions
+    assert trials.truncated == SLOWEST and not trials.keeps_omissions
     assert trials.conditioned[trials.omitted].all() and len(trials) == len(table)
     assert "did not inform the fit" in inferences(trials)
 
@@ -187,7 +194,7 @@ def test_subsets_and_saved_trials_keep_their_bounds_and_new_rts_set_new_ones():
     part = Trials.from_tables(*trials.take(rows).to_tables())
     np.testing.assert_array_equal(part.bounds, np.array(trials.bounds)[:, rows])
     np.testing.assert_array_equal(part.conditioned, trials.conditioned[rows])
-    assert part.truncated == BOTH and part.trimming_was_detected
+    assert part.truncated == SLOWEST and part.trimming_was_detected
     slower = trials.with_outcomes(2 * trials.rt, trials.response)
     np.testing.assert_allclose(slower.bounds, 2 * np.array(trials.bounds))
     whole = trials.without_varying_bounds()

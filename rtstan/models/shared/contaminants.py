@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
+from scipy.special import ndtr
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design import Normal, Pooled, Prior
@@ -13,6 +14,7 @@ from rtstan.models.shared.mixture import ACCURACY, LAPSE, OMISSION_SHARE, SHARES
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 
+LEAST_KEPT = 0.02  # a kind that is trimmed more than this fades out
 LEAST = 1e-150  # a draw can round to its lower limit, which has no unconstrained value
 
 
@@ -75,6 +77,18 @@ class Contaminants:
         limit = np.zeros(fitted.n_subjects)
         np.fmax.at(limit, fitted.subject, fitted.rt if fitted.deadline is None else fitted.deadline)
         return np.r_[limit, np.median(limit)][np.minimum(subject, len(limit))]
+
+    def kept(self, trials: Trials) -> Floats:
+        """Trials by shares: what each one's odds are divided by, to count its removed trials too.
+
+        Pooled shares of guesses and lapses are those among the trials that trimming kept. Nothing
+        is seen of the others, so a share of all the trials would be an extrapolation.
+        """
+        mixture, kept = self.mixture, np.ones((len(trials), len(self.shares)))
+        if self.pooled and trials.truncated and mixture.fast and mixture.slow == "lognormal":
+            for k, lognormal in enumerate([mixture.fast, mixture.slow_lognormal]):
+                kept[:, k] = lognormal_between(*trials.bounds, *lognormal).clip(LEAST_KEPT)
+        return kept
 
     def start(self) -> Floats:
         """Rough values of their columns of theta, for each subject."""
@@ -162,6 +176,8 @@ class Contaminants:
             choice = "with one learned accuracy" if self.learns_accuracy else "choosing at random"
             choice += ", at chance or above" * self._is_bounded
             lines.append(f"slow lapses: {time}, {choice}")
+        if (self.kept(self._trials) < 1).any():
+            lines.append("their shares are of the trials that trimming kept")
         if OMISSION_SHARE in self.shares:
             lines.append("omissions: trials that the subject never started")
         if not lines:
@@ -175,6 +191,13 @@ class Contaminants:
 
     def _chance_logit(self) -> float:
         return -math.log(len(self._trials.accumulators) - 1)
+
+
+def lognormal_between(start: Floats, end: Floats, location: float, scale: float) -> Floats:
+    """The probability of a log-normal time in each interval, which may start at zero."""
+    with np.errstate(divide="ignore"):
+        low, high = ((np.log(time) - location) / scale for time in (start, end))
+    return np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
 
 
 def _shares(odds: Floats) -> Floats:

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design.distinct import Values, distinct
 from rtstan.engine.quadrature import compress
-from rtstan.models.shared.contaminants import Contaminants
+from rtstan.models.shared.contaminants import Contaminants, lognormal_between
 from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.trials import Trials
 from rtstan.trials.request import OPEN
@@ -131,13 +130,16 @@ class Rows:
         g = timing * np.vstack([self._choices(self.rt_trial, self.rt_response), 1 - unseen])
         g[n:] += is_open[n:] * unseen
         g[:, 2] *= self.contaminants.learns_accuracy
+        if mixture.fast and mixture.slow:
+            kept = self.contaminants.kept(self.trials)[:, [0, 1, 1]]
+            g /= kept[np.r_[self.rt_trial, self.interval_trial]]
         return np.hstack([g, is_open * (OMISSION_SHARE in self.contaminants.shares)])
 
     def _lognormal(self, location: float, scale: float) -> Floats:
-        with np.errstate(divide="ignore"):  # an interval may start at zero
-            z, low, high = ((np.log(t) - location) / scale for t in (self.rt, self.start, self.end))
+        with np.errstate(divide="ignore"):
+            z = (np.log(self.rt) - location) / scale
         density = np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * scale * self.rt)
-        return np.r_[density, np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))]
+        return np.r_[density, lognormal_between(self.start, self.end, location, scale)]
 
     def _uniform(self) -> Floats:
         limits = self.contaminants.uniform_limit(self.trials, self.subject)
@@ -163,10 +165,11 @@ def lay_out(
     bins: Bins | None = None,
 ) -> Rows:
     """The distinct rows of these trials. With no `bins` only ties are merged, which is exact."""
+    kept = [column for column in contaminants.kept(trials).T if np.ptp(column) > 0]
 
     def cells(trial: Ints, response: Ints) -> Ints:
         """A code that trials share when the whole mixture is the same function of time."""
-        columns = [*cell_of(trial, response), subject[trial]]
+        columns = [*cell_of(trial, response), subject[trial], *(each[trial] for each in kept)]
         if contaminants.learns_accuracy and trials.correct_response is not None:
             columns.append(trials.correct_response[trial] == response)
         if contaminants.mixture.slow == "uniform":
@@ -201,7 +204,7 @@ def lay_out(
     truncated = np.flatnonzero((lower > 0) | (upper < np.inf))
     cell = np.full(len(trials), -1)
     cell[truncated] = unanswered_cells(truncated)
-    ranges, of_range = distinct([upper < np.inf, subject, cell, lower, upper], len(trials))
+    ranges, of_range = distinct([upper < np.inf, subject, cell, lower, upper, *kept], len(trials))
     range_row = len(rt) + len(omissions) + of_range
     row = np.where(row < 0, range_row, row)
 

@@ -27,6 +27,7 @@ class Rules:
     def __init__(self, contaminants: Contaminants, trials: Trials, subject: Ints) -> None:
         self._contaminants, self._trials, self._subject = contaminants, trials, subject
         self._uniform_limit = contaminants.uniform_limit(trials, subject)
+        self._kept = contaminants.kept(trials)
         self._deadline = trials.deadline
         lower, upper = trials.bounds
         self._given = ~trials.is_modelled
@@ -61,10 +62,11 @@ class Rules:
         trials, subject = self._trials, self._subject[trial]
         rt, response = sampler(draw, trial, rng)
 
-        cumulative = draws["share"].cumsum(axis=2)
-        chance = rng.random(len(rt))
-        replaced = np.flatnonzero(chance < draws["share"].sum(axis=2)[draw, subject])
-        kind = (chance[replaced, None] >= cumulative[draw[replaced], subject[replaced], :-1]).sum(1)
+        share = draws["share"][draw, subject]
+        weight = share / self._kept[trial]
+        chance = rng.random(len(rt)) * (1 + (weight - share).sum(axis=1))
+        replaced = np.flatnonzero(chance < weight.sum(axis=1))
+        kind = (chance[replaced, None] >= weight[replaced].cumsum(axis=1)[:, :-1]).sum(axis=1)
         for k, name in enumerate(self._contaminants.shares):
             at = replaced[kind == k]
             rt[at], response[at] = self._contaminant(name, draws, draw[at], trial[at], rng)

@@ -142,3 +142,18 @@ def test_a_simpler_model_keeps_a_pooled_prior(small_trials):
     trials = with_levels(small_trials, 2, deadline=3)
     model = Race(priors={"shares": "pooled(0.02, 1)"}).with_fewer_contaminants(None, trials)
     assert model.bind(trials).priors["shares"] == Pooled(0.02, 1)
+
+
+def test_shares_are_of_the_trials_that_trimming_kept(bare_trials):
+    """Guesses choose at random, and the race all but never errs, so errors count the guesses."""
+    trials = bare_trials(np.linspace(0.3, 2, 4000), np.zeros(4000, int), truncated=(0.25, np.inf))
+    structure = Race().bind(trials)
+    draws = structure.prior_draws(1, np.random.default_rng(0))
+    draws["theta"][:], draws["share"][:] = np.log([0.5, 100, 4, 0.3]), [0.2, 0]
+    simulated = structure.simulate(draws, trials, np.random.default_rng(1))
+    assert 2 * (simulated.response == 1).mean() == pytest.approx(0.2, abs=0.03)
+
+    guess = bare_trials([0.26, 0.28], [0, 1], truncated=(0.25, np.inf))
+    guesses = stats.lognorm(0.8, scale=0.1)
+    expected = 0.2 / 2 * guesses.pdf(guess.rt) / guesses.sf(0.25)
+    assert np.exp(structure.log_likelihood(draws, guess)[0]) == pytest.approx(expected, rel=1e-4)
