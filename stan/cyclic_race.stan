@@ -33,6 +33,7 @@
 // its gradient at a given theta; or it evaluates the likelihood at D given draws.
 functions {
   #include functions/numerics.stan
+  #include functions/averaging.stan
   #include families/race.stan
   #include functions/intervals.stan
   #include functions/likelihood.stan
@@ -107,6 +108,9 @@ data {
   array[D] matrix[J, C] theta_draws;
 }
 transformed data {
+  vector[0] no_range;  // nothing varies from trial to trial, so there is nothing to average over
+  vector[0] no_weights;
+  array[0] int no_points;
   int first_phi = 4 + H + 1;
   int first_eta = first_phi + 2 * K;
   array[2] int side = {1, -1};  // of delta, for the two processes
@@ -248,8 +252,10 @@ transformed parameters {
 
     // The race F, added to them.
     vector[2 * J * T + V] value = cyclic_values(coefficients, rate_design, basis, nu_at, alpha_at);
-    vector[N] log_response = log_likelihood_of_responses(rt, value, rt_cell, at_rt, log_h_at_rt);
-    vector[L] log_interval = log_likelihood_of_intervals(edge, value, edge_cell, in_interval, no_go_rule);
+    vector[N] log_response = log_likelihood_of_responses(rt, value, rt_cell, at_rt, log_h_at_rt,
+                                                         no_range, no_weights, no_points);
+    vector[L] log_interval = log_likelihood_of_intervals(edge, value, edge_cell, in_interval, no_go_rule,
+                                                         no_range, no_weights, no_points);
     real total = dot_product(rt_weight, log_response) + dot_product(interval_weight, log_interval);
     log_density = total + sum(mixture_prior);
 

@@ -26,6 +26,7 @@
 // its gradient at a given theta; or it evaluates the likelihood at D given draws.
 functions {
   #include functions/numerics.stan
+  #include functions/averaging.stan
   #include family.stan
   #include functions/intervals.stan
   #include functions/likelihood.stan
@@ -99,6 +100,24 @@ data {
   array[N] int<lower=1, upper=V> rt_nondecision;
   array[E] int<lower=1, upper=V> edge_nondecision;
 
+  // The points of each RT and each edge (functions/averaging.stan); none if nothing is averaged over.
+  // Each is one of the nodes, which have a lag, a weight and any position in the family's own range.
+  int<lower=0, upper=1> ranged;  // whether the nondecision time has a range
+  array[N * ranged] int<lower=1, upper=V> rt_range;
+  array[E * ranged] int<lower=1, upper=V> edge_range;
+  array[2] int<lower=0> points;
+  int<lower=0> point_nodes;
+  int<lower=0, upper=1> positioned;
+  vector<lower=0, upper=1>[point_nodes] node_lag;
+  vector<lower=0, upper=1>[point_nodes] node_weight;
+  array[point_nodes * positioned] int<lower=1, upper=V> node_position;
+  array[points[1]] int<lower=1, upper=N> rt_row;
+  array[points[2]] int<lower=1, upper=E> edge_row;
+  array[points[1]] int<lower=1, upper=point_nodes> rt_node;
+  array[points[2]] int<lower=1, upper=point_nodes> edge_node;
+  array[(N + 1) * (points[1] > 0)] int<lower=1, upper=points[1] + 1> rt_first;
+  array[(E + 1) * (points[2] > 0)] int<lower=1, upper=points[2] + 1> edge_first;
+
   // Contaminants (functions/contaminants.stan). The last columns of theta are the log of each
   // pooled share's median odds, the lapses' accuracy, the shares, and the lapses' log a and log b;
   // each only if it is learned. The accuracy, which is last in beta, is a logit or `above_chance`'s x.
@@ -143,6 +162,16 @@ transformed data {
   int first_accuracy = first_share - learn_accuracy;
   int first_median = first_accuracy - pooled * shares;
   array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
+  int rt_points = max(N, points[1]);
+  int edge_points = max(E, points[2]);
+  vector[points[1]] rt_lag = node_lag[rt_node];
+  vector[points[2]] edge_lag = node_lag[edge_node];
+  vector[points[1]] rt_weight = node_weight[rt_node];
+  vector[points[2]] edge_weight = node_weight[edge_node];
+  array[accumulators, family_parameters + positioned * (N > 0), rt_points] int rt_point_cell
+    = point_cells(rt_cell, rt_row, node_position[head(rt_node, positioned * points[1])]);
+  array[accumulators, family_parameters + positioned, edge_points] int edge_point_cell
+    = point_cells(edge_cell, edge_row, node_position[head(edge_node, positioned * points[2])]);
   vector[N] log_rt = log(rt);
   vector[E] log_edge = log(edge_time + zero_time());
   // A lapse with its own a and b chooses at random. In go/no-go, one of its choices is not seen.
@@ -250,9 +279,23 @@ transformed parameters {
     vector[E] edge_elapsed = edge_time - value[edge_nondecision];
     vector[N] t = positive_part(rt_elapsed);
     vector[E] edge = positive_part(edge_elapsed);
+    vector[N * ranged] rt_span = value[rt_range];
+    vector[E * ranged] edge_span = value[edge_range];
+    vector[N * ranged] rt_started;
+    vector[E * ranged] edge_started;
+    if (ranged) {
+      rt_started = started_share(t, rt_span);
+      edge_started = started_share(edge, edge_span);
+      rt_span = rt_span .* rt_started;
+      edge_span = edge_span .* edge_started;
+    }
+    vector[rt_points] rt_point = point_times(t, rt_span, rt_row, rt_lag);
+    vector[edge_points] edge_point = point_times(edge, edge_span, edge_row, edge_lag);
     vector[N + L] log_row;
-    log_row[:N] = log_likelihood_of_responses(t, value, rt_cell, at_rt, log_lapse_at_rt);
-    log_row[(N + 1):] = log_likelihood_of_intervals(edge, value, edge_cell, in_interval, rule);
+    log_row[:N] = log_likelihood_of_responses(rt_point, value, rt_point_cell, at_rt, log_lapse_at_rt,
+                                              rt_started, rt_weight, rt_first);
+    log_row[(N + 1):] = log_likelihood_of_intervals(edge_point, value, edge_point_cell, in_interval,
+                                                    rule, edge_started, edge_weight, edge_first);
     real total = dot_product(weight, log_row);
     log_density = total + sum(contaminant_prior);
 

@@ -6,12 +6,14 @@
 //
 // where f is the family's density of that response, U(t) is its probability that no response has
 // been seen by t, and `contaminant` is the same quantity for each kind of contaminant, times that
-// kind's odds. Times are decision times: the nondecision time has been taken off.
+// kind's odds. Times are decision times: the nondecision time has been taken off. Where that or the
+// family's start varies, f and U are means over points: `started`, `weight` and `first` are as in
+// averaging.stan, and the times and cells are those of the points.
 //
 // All rows are first computed together in the linear domain. The few that underflow, or that lose
 // their digits in the subtraction, are computed again in the log domain. Nothing is floored.
 //
-// Include numerics.stan, intervals.stan and a family first. A family defines:
+// Include numerics.stan, averaging.stan, intervals.stan and a family first. A family defines:
 //
 //   response_density(t, value, cell)          f, for every row
 //   response_log_density(t, value, cell)      log f for one row, exact where f underflows
@@ -24,22 +26,27 @@
 
 /** The log likelihood of responses. `log_lapse` is a further contaminant's, in logs, or empty. */
 vector log_likelihood_of_responses(vector t, vector value, array[,,] int cell, vector contaminant,
-                                   vector log_lapse) {
-  vector[rows(t)] density = response_density(t, value, cell);
+                                   vector log_lapse, vector started, data vector weight,
+                                   array[] int first) {
+  vector[rows(t)] at_points = response_density(t, value, cell);
+  vector[rows(contaminant)] density = row_means(at_points, started, weight, first);
   density += contaminant;
   if (rows(log_lapse)) {
     density += exp(log_lapse);
   }
   // The 1e-300 keeps gradients finite in the rows that are replaced below, and changes no other.
-  vector[rows(t)] log_density = log(density + 1e-300);
+  vector[rows(density)] log_density = log(density + 1e-300);
   // The sum of fourth powers bounds the largest of them, and min() would lose the storage.
   if (dot_self(square(log_density)) > 340 ^ 4) {
-    for (n in 1:rows(t)) {
+    for (n in 1:rows(density)) {
       if (element(log_density, n) < -340) {
-        real time = element(t, n);
         real exact = negative_infinity();
-        if (time > zero_time()) {
-          exact = response_log_density(time, value, cell[:, :, n]);
+        for (i in first_point(n, first):(first_point(n + 1, first) - 1)) {
+          real time = element(t, i);
+          if (time > zero_time()) {
+            real at_point = response_log_density(time, value, cell[:, :, i]);
+            exact = log_add(exact, at_point + point_log_weight(i, n, started, weight));
+          }
         }
         if (element(contaminant, n) > 0) {
           exact = log_sum_exp(exact, log(element(contaminant, n)));
@@ -68,17 +75,36 @@ vector unseen_probability(vector t, vector value, array[,,] int cell, data matri
   return total .* (limit - zero_time());
 }
 
-/** log(S(a) - S(b)) for interval i of L, exact in both tails. */
-real interval_log_probability(int i, int L, vector edge, vector value, array[,,] int cell) {
-  int edges = i > 2 * L - rows(edge) ? 2 : 1;
-  array[2] int position = {i, i + rows(edge) - L};
+/** log(S / (1 - S)) at edge n, where S is the mean over its points. */
+real edge_log_odds(int n, vector edge, vector value, array[,,] int cell, vector started,
+                   data vector weight, array[] int first) {
+  real log_none = negative_infinity();
+  real log_some = negative_infinity();
+  for (i in first_point(n, first):(first_point(n + 1, first) - 1)) {
+    real time = element(edge, i);
+    if (time > zero_time()) {
+      real log_odds = no_response_log_odds(time, value, cell[:, :, i]);
+      real log_weight = point_log_weight(i, n, started, weight);
+      log_none = log_add(log_none, log_weight + log_inv_logit(log_odds));
+      log_some = log_add(log_some, log_weight + log_inv_logit(-log_odds));
+    }
+  }
+  if (rows(started)) {
+    if (element(started, n) < 1) {
+      log_none = log_add(log_none, log1m(element(started, n)));
+    }
+  }
+  return is_inf(log_some) ? positive_infinity() : log_none - log_some;
+}
+
+/** log(S(a) - S(b)) for interval i of L, which have E edges, exact in both tails. */
+real interval_log_probability(int i, int L, int E, vector edge, vector value, array[,,] int cell,
+                              vector started, data vector weight, array[] int first) {
+  int edges = i > 2 * L - E ? 2 : 1;
+  array[2] int position = {i, i + E - L};
   array[2] real log_odds = {positive_infinity(), negative_infinity()};
   for (e in 1:edges) {
-    real time = element(edge, position[e]);
-    log_odds[e] = positive_infinity();
-    if (time > zero_time()) {
-      log_odds[e] = no_response_log_odds(time, value, cell[:, :, position[e]]);
-    }
+    log_odds[e] = edge_log_odds(position[e], edge, value, cell, started, weight, first);
   }
   real result = negative_infinity();
   if (log_odds[1] > log_odds[2]) {  // S(a) - S(b) = S(a) (1 - S(b)) (1 - odds(b) / odds(a))
@@ -90,11 +116,17 @@ real interval_log_probability(int i, int L, vector edge, vector value, array[,,]
 
 /** The log likelihood of intervals. `rule` is empty unless the task is go/no-go. */
 vector log_likelihood_of_intervals(vector edge, vector value, array[,,] int cell,
-                                   vector contaminant, data matrix rule) {
+                                   vector contaminant, data matrix rule, vector started,
+                                   data vector weight, array[] int first) {
   int L = rows(contaminant);
-  vector[rows(edge)] survival = no_response_probability(edge, value, cell);
+  int E = size(first) ? size(first) - 1 : rows(edge);
+  vector[rows(edge)] at_points = no_response_probability(edge, value, cell);
   if (rows(rule)) {
-    survival += unseen_probability(edge, value, cell, rule);
+    at_points += unseen_probability(edge, value, cell, rule);
+  }
+  vector[E] survival = row_means(at_points, started, weight, first);
+  if (rows(started)) {
+    survival += 1 - started;
   }
   vector[L] probability = between_edges(survival, L);
   vector[L] log_probability = log(abs(probability) + contaminant + 1e-300);
@@ -103,7 +135,7 @@ vector log_likelihood_of_intervals(vector edge, vector value, array[,,] int cell
   if (!rows(rule) && log_sum_exp(-2 * log_probability) > 36) {
     for (i in 1:L) {
       if (element(log_probability, i) < -18) {
-        real exact = interval_log_probability(i, L, edge, value, cell);
+        real exact = interval_log_probability(i, L, E, edge, value, cell, started, weight, first);
         if (element(contaminant, i) > 0) {
           exact = log_sum_exp(exact, log(element(contaminant, i)));
         }
