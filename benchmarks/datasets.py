@@ -56,6 +56,16 @@ RACES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         {"threshold": "emphasis"},
     ),
 }
+# Those of `Diffusion`, with the same predictors, and a `Race` that has them.
+DIFFUSIONS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "forstmann2008.csv": ({"boundary": "condition"}, {}),
+    "schumacher2024_color.csv": (
+        {"drift": "C(difficulty)", "boundary": "C(speed_condition)"},
+        {"threshold": "C(speed_condition)"},
+    ),
+    "rouder2005_digits.csv": ({"drift": "C(stim)"}, {}),
+    "wagenmakers2008_lexical.csv": ({"drift": "stim_cat", "boundary": "condition"}, {}),
+}
 
 
 def public(name: str) -> Path:

@@ -34,6 +34,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     }
     formulas.add_arguments(group, helps)
     add(
+        "--upper",
+        metavar="LABEL",
+        help="diffusion: the response that the upper boundary stands for (default: the last label)",
+    )
+    add(
         "--contaminants",
         type=str.lower,
         choices=["default", "two-stage", "uniform", "none"],
@@ -49,8 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def model(arguments: argparse.Namespace) -> "Model":
     given = formulas.given(arguments, _parameters())
-    for name in sorted(given.keys() & {"contaminants", "priors"}):
+    for name in sorted(given.keys() & {"contaminants", "priors", "upper"}):
         raise InputError(f"--fix takes a parameter of the model, and {name} is not one.")
+    if arguments.upper is not None:
+        given["upper"] = arguments.upper
     return getattr(rtstan, MODEL_NAMES[arguments.model])(
         **given,
         contaminants=None if arguments.contaminants == "none" else arguments.contaminants,

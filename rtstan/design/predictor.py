@@ -98,7 +98,7 @@ class LinearPredictor:
                     f"A subject's own effect of {term_name(term)} cannot be told from the effects "
                     f"of {grouping.name}. Take it out of the (... | subject) term."
                 )
-        if several_subjects and not subject_terms:
+        if several_subjects and not subject_terms and not parameter.is_variability:
             within = (tuple(a for a in term if a not in self.between) for term in formula.terms)
             subject_terms = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
         self.by_subject = self._varying(subject_terms, self.between, taken)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MODEL_NAMES = {
     "race": "Race",
     "lognormal": "LogNormalRace",
+    "diffusion": "Diffusion",
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -56,7 +56,8 @@ class Parameter:
         Whether each accumulator has its own value, where otherwise a trial has one.
     default
         A formula or a fixed number. None tells the responses apart as far as the data can: `match`,
-        or `accumulator` where no response is right, or `1` for simple RT.
+        or `accumulator` where no response is right, or `1` for simple RT. If it points toward
+        "upper", None is `1`, or midway where only accuracy is known.
     may_be_zero
         Whether it can be fixed at zero, which its link cannot reach.
     time_power
@@ -64,6 +65,12 @@ class Parameter:
         1, 0.5 for an amount of evidence and -0.5 for a rate. With a log link it may be a range.
     is_log
         Whether, with an identity link, it is itself the log of what goes as `time_power`.
+    toward
+        Between two boundaries, the response that it points toward: the "right" one (or else the
+        upper), or the "upper". Toward the other, its linear predictor has the opposite sign.
+    is_variability
+        Whether it is a spread over trials. One subject's trials say little about that, so it has
+        subject effects only if its formula asks for them. Its argument is keyword-only.
     """
 
     name: str
@@ -79,6 +86,8 @@ class Parameter:
     may_be_zero: bool = False
     time_power: TimePower = 0
     is_log: bool = False
+    toward: Literal["right", "upper"] | None = None
+    is_variability: bool = False
 
     def at_time_scale(self, time_scale: float) -> Self:
         """The row with its priors moved to another time scale, and rounded to be read easily.
@@ -111,10 +120,14 @@ class Parameter:
     def explained(self) -> str:
         """Its meaning, link and default, for help texts."""
         default = (
-            f'"{self.default}"' if isinstance(self.default, str) else f"fixed at {self.default}"
+            f'"{self.default}"'
+            if isinstance(self.default, str)
+            else f"fixed at {self.default or 0:g}"
         )
         if self.default is None:
             default = "match, or accumulator if no response is right"
+        if self.default is None and self.toward:
+            default = '"1", or fixed at 0.5 if only accuracy is known'
         return f"{self.meaning} ({self.link.name} link; default: {default})"
 
 
@@ -127,6 +140,17 @@ NONDECISION = Parameter(
     effect_sd=0.25,
     may_be_zero=True,
     time_power=UP_TO_PROPORTIONAL,
+)
+NONDECISION_RANGE = Parameter(
+    "nondecision_range",
+    LOG,
+    TIME,
+    "the width of the range of nondecision times over trials, which starts at nondecision",
+    intercept=(-2.1, 0.8),
+    effect_sd=0.3,
+    may_be_zero=True,
+    time_power=UP_TO_PROPORTIONAL,
+    is_variability=True,
 )
 
 
@@ -149,6 +173,11 @@ class Family:
         What completes "We modelled RTs and choices as ...", and the full form of each citation.
     n_responses
         The number of responses that it needs, if it cannot take any number.
+    nondecision_range
+        The default of that parameter.
+    own_range
+        A parameter that is the width of a uniform range, over which the family's Stan file leaves
+        the average to be taken: its functions are given a position in that range.
     """
 
     summary: str
@@ -158,11 +187,19 @@ class Family:
     methods: str
     references: Mapping[str, str]
     n_responses: int | None = None
+    nondecision_range: str | float = 0.0
+    own_range: str | None = None
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """The family's own, and then those that every family has."""
-        return (*self.decision_parameters, NONDECISION)
+        spread = replace(NONDECISION_RANGE, default=self.nondecision_range)
+        return (*self.decision_parameters, NONDECISION, spread)
+
+    @property
+    def has_boundaries(self) -> bool:
+        """Whether its two responses are the ends of one scale, and so one is `upper`."""
+        return any(parameter.toward for parameter in self.decision_parameters)
 
 
 def first_to_finish(times: Sequence[Floats] | Floats) -> tuple[Floats, Ints]:

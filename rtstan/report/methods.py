@@ -110,7 +110,9 @@ def _family(fit: Fit) -> Iterator[str]:
     structure = cast(FamilyStructure, fit.structure)
     n = len(fit.trials.accumulators)
     what = f"RTs and choices among {n} responses as" if n > 1 else "RTs as the one-response case of"
-    yield f"We modelled {what} {structure.family.methods}, plus a nondecision time."
+    spread = " that was uniform over trials" * structure.ranges.nondecision
+    yield f"We modelled {what} {structure.family.methods}, plus a nondecision time{spread}."
+    yield from filter(None, [structure.responses_in_words()])
     yield from _formulas(structure)
     yield from _mixture_and_priors(fit)
 
@@ -234,9 +236,10 @@ def _sampling(fit: Fit, software: str) -> Iterator[str]:
             "After divergent transitions, sampling was restarted with a target acceptance rate "
             f"of {restarts[-1]['target_acceptance']}."
         )
-    if (rows := (run.get("quadrature") or [{}])[-1]).get("width"):
+    if (rows := (run.get("quadrature") or [{}])[-1]).get("width") or rows.get("error_sd"):
+        how = "summed over trials" if rows["width"] else "integrated"
         yield (
-            "The likelihood was summed over trials by quadrature; over posterior draws, its error "
+            f"The likelihood was {how} by quadrature; over posterior draws, its error "
             f"in the total log likelihood had a standard deviation of {rows['error_sd']:.1g}."
         )
     divergences = count(run["divergences"], "divergent transition")

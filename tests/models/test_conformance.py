@@ -4,6 +4,7 @@ The densities themselves are compared with independent values in each family's o
 """
 
 import dataclasses
+import itertools
 import re
 
 import numpy as np
@@ -33,6 +34,7 @@ CASES = {
     "learned lapses, go/no-go": LEARNED | {"deadline": 0.9, "nogo": 1},
     "learned lapses, truncated": LEARNED | {"truncated": (0.3, 0.8)},
     "simple": {"n": 1},
+    "no right response of two": {"right": None},
     "three choices": {"n": 3, "right": 1},
     "no right response": {"n": 3, "right": None},
     "deadline": {"deadline": 0.6},
@@ -54,24 +56,62 @@ EXTREME = {
     "the lower edge is long past": (0.02, 0.001, (1.0, 30), (1.0, 1.2)),
     "the upper edge is far too early": (3, 0.2, (0.21, 0.3), (0.28, 0.3)),
 }
+# The cases for a model that has some of its family's variabilities, and not all or none.
+FEWER_CASES = ["no contaminants", "truncated, deadline", "go trial"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """A family with some of its variabilities fixed at zero."""
+
+    model: type
+    off: tuple[str, ...]
+
+    @classmethod
+    def all_of(cls, model):
+        """From that with every variability, to that with none."""
+        names = [p.name for p in model.family.parameters if p.is_variability]
+        sizes = range(len(names) + 1)
+        return [cls(model, off) for n in sizes for off in itertools.combinations(names, n)]
+
+    @property
+    def family(self):
+        return self.model.family
+
+    @property
+    def table(self):
+        return [p for p in self.family.parameters if p.name not in self.off]
+
+    def __call__(self, **arguments):
+        return self.model(**dict.fromkeys(self.off, 0) | arguments)
+
+    def __str__(self):
+        return " without ".join([self.model.__name__, *self.off])
+
+
+VARIANTS = [variant for model in FAMILIES for variant in Variant.all_of(model)]
+ALL_OR_NONE = [Variant.all_of(model)[end] for model in FAMILIES for end in (0, -1)]
 FAMILY_CASES = [
-    pytest.param(model, case, id=f"{model.__name__}, {name}")
-    for model in FAMILIES
+    pytest.param(model, case, id=f"{model}, {name}")
+    for model in VARIANTS
     for name, case in CASES.items()
     if model.family.n_responses in (None, case.get("n", 2))
+    and (model in ALL_OR_NONE or name in FEWER_CASES)
 ]
+each_variant = pytest.mark.parametrize("model", ALL_OR_NONE, ids=str)
 
 
 def at_known_values(model, trials, contaminants="default", mean=0.35, sd=0.2):
     """The model on these trials, and one draw: unequal accumulators, and many contaminants."""
     n = len(trials.accumulators)
-    table = model.family.parameters
+    table = model.table
     formulas = {p.name: "0 + accumulator" if p.per_accumulator and n > 1 else "1" for p in table}
     structure = model(**formulas, contaminants=contaminants).bind(trials)
     draws = structure.prior_draws(1, np.random.default_rng(0))
     slower = np.array([1, 1.6, 2.5][:n])
     values = model.family.start(mean * slower, sd * slower**2)
-    values["nondecision"] = np.array([NONDECISION])
+    values |= {"nondecision": np.array([NONDECISION]), "nondecision_range": np.array([0.3 * mean])}
+    values |= {p.name: np.array([0.42]) for p in table if p.toward == "upper"}
     for parameter in table:
         columns = structure.design.columns[parameter.name]
         linear = parameter.link.forward(values[parameter.name])
@@ -135,7 +175,7 @@ def test_outcomes_sum_to_one_and_the_simulator_agrees(model, case, bare_trials):
     assert stats.chi2.sf(chi_square, common.sum()) > 1e-4
 
 
-@pytest.mark.parametrize("model", FAMILIES)
+@each_variant
 @settings(max_examples=15)
 @given(mean=st.floats(0.08, 2), variation=st.floats(0.15, 1), deadline=st.floats(0.4, 4))
 def test_go_no_go_sums_to_one_at_any_speed(bare_trials, model, mean, variation, deadline):
@@ -156,7 +196,7 @@ def test_gradients_match_finite_differences(model, case, bare_trials):
     assert_gradient_is_right(*at_known_values(model, trials, case.get("contaminants", "default")))
 
 
-@pytest.mark.parametrize("model", FAMILIES)
+@each_variant
 @pytest.mark.parametrize("name", EXTREME)
 def test_a_truncated_density_stays_exact_where_its_range_underflows(model, name, bare_trials):
     mean, sd, bounds, span = EXTREME[name]
@@ -170,7 +210,7 @@ def test_a_truncated_density_stays_exact_where_its_range_underflows(model, name,
     assert_gradient_is_right(*at_known_values(model, trials, None, mean, sd))
 
 
-@pytest.mark.parametrize("model", FAMILIES)
+@each_variant
 @pytest.mark.parametrize("bounds", [None, (0.05, 0.19)])
 def test_without_contaminants_nothing_comes_before_the_nondecision_time(model, bounds, bare_trials):
     trials = bare_trials([0.1, 0.18], [0, 1], truncated=bounds)
@@ -185,6 +225,7 @@ def test_a_fixed_parameter_has_the_likelihood_of_an_estimate_at_that_value(model
     table = model.family.parameters
     formulas = {parameter.name: "1" for parameter in table}
     values = model.family.start(np.array([0.3]), np.array([0.2])) | {"nondecision": np.array([0.2])}
+    values["nondecision_range"] = np.array([0.1])
     linear = np.array([p.link.forward(values[p.name])[0] for p in table])
     free = model(**formulas).bind(trials)
     draws = free.prior_draws(1, np.random.default_rng(0)) | {"theta": linear[None, None]}

@@ -12,6 +12,7 @@ from rtstan.errors import InputError
 from rtstan.families import MODEL_NAMES, get_family
 from rtstan.families.base import Family
 from rtstan.models.base import Result
+from rtstan.models.family.boundaries import BoundaryStructure
 from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.fixed import check_names, formula_or_number
 from rtstan.models.shared.mixture import MIXTURES
@@ -19,6 +20,7 @@ from rtstan.models.shared.posterior import estimate
 from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
 from rtstan.structure import Settings
 from rtstan.trials import Trials
+from rtstan.trials.labels import label
 
 ONE_STAGE = MIXTURES | {"fast": FAST_ONLY}
 
@@ -36,6 +38,9 @@ contaminants
 priors
     Priors that replace the defaults, by the names that `describe` shows.
 """
+UPPER = """\
+upper
+    The response that the upper boundary stands for. By default, the last label."""
 
 
 class FamilyModel(StagedModel):
@@ -43,6 +48,7 @@ class FamilyModel(StagedModel):
 
     family: ClassVar[Family]
     program: ClassVar[str]
+    upper: str | None  # only where the family has boundaries
     # With no fast guesses, one anticipation would pin the nondecision time below it.
     first_contaminants: ClassVar[str | None] = "fast"
 
@@ -58,6 +64,8 @@ class FamilyModel(StagedModel):
         for parameter in self.family.parameters:
             given = formula_or_number(parameter, getattr(self, parameter.name))
             object.__setattr__(self, parameter.name, given)
+        if self.family.has_boundaries and self.upper is not None:
+            object.__setattr__(self, "upper", label(self.upper))
         if all(isinstance(getattr(self, p.name), float) for p in self.family.parameters):
             raise InputError("Every parameter is fixed. Give one a formula, such as '1'.")
 
@@ -74,9 +82,14 @@ class FamilyModel(StagedModel):
             able = [
                 MODEL_NAMES[n] for n in MODEL_NAMES if get_family(n).n_responses in (None, found)
             ]
+            other = (
+                "read the trials with correct= alone (--correct), to model right against wrong"
+                if found > 2
+                else "say what was chosen, with response=, correct= or, for go/no-go, nogo="
+            )
             raise InputError(
                 f"{type(self).__name__} needs {needed} responses, and these data have {found}. "
-                f"Use {' or '.join(able)}."
+                f"Use {' or '.join(able)}, or {other}."
             )
         if isinstance(self.contaminants, TwoStage):
             mixture = self.contaminants.mixture(**learned)
@@ -85,9 +98,10 @@ class FamilyModel(StagedModel):
         given = {
             parameter.name: getattr(self, parameter.name) for parameter in self.family.parameters
         }
-        return FamilyStructure(
-            self.family, self.program, given, mixture, self.priors, trials, settings
-        )
+        shared = self.family, self.program, given, mixture, self.priors
+        if self.family.has_boundaries:
+            return BoundaryStructure(*shared, trials=trials, settings=settings, upper=self.upper)
+        return FamilyStructure(*shared, trials, settings)
 
     def _sample(
         self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator
@@ -101,10 +115,17 @@ def model_class(name: str, family: Family, program: str) -> type[FamilyModel]:
         f"{p.name}\n" + textwrap.indent(textwrap.fill(p.explained().capitalize(), 90), "    ")
         for p in family.parameters
     ]
+    described += [UPPER] * family.has_boundaries
+    fields: list[Any] = [
+        (p.name, str | float | None, dataclasses.field(default=p.default, kw_only=p.is_variability))
+        for p in family.parameters
+    ]
+    if family.has_boundaries:
+        fields.append(("upper", str | None, dataclasses.field(default=None, kw_only=True)))
     return dataclasses.make_dataclass(
         name,
         [
-            *((p.name, str | float | None, p.default) for p in family.parameters),
+            *fields,
             ("contaminants", TwoStage | str | None, "default"),
             ("priors", dict, dataclasses.field(default_factory=dict)),
         ],

@@ -10,8 +10,10 @@ from rtstan.design import Prior
 from rtstan.design.distinct import distinct
 from rtstan.engine.program import Data
 from rtstan.errors import InputError
-from rtstan.families.base import NONDECISION, Family
+from rtstan.families.base import NONDECISION, NONDECISION_RANGE, Family
 from rtstan.models.shared.cells import CellTable
+from rtstan.models.shared.integrals import NO_POINTS, IntegratedLikelihood, Ranges
+from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows
 from rtstan.models.shared.simulator import Process, Sampler
@@ -24,7 +26,7 @@ FARTHEST_OFF = 50  # how many times too fast or slow fixed values may make a dec
 
 
 class FamilyStructure(HierarchicalStructure):
-    """RT is the family's decision time plus a nondecision time.
+    """RT is the family's decision time plus a nondecision time, which may have a uniform range.
 
     `given` has a formula, a fixed number or None for each of the family's parameters.
     """
@@ -44,7 +46,13 @@ class FamilyStructure(HierarchicalStructure):
         usual = {"simple": "1", "response": "accumulator"}.get(trials.kind, "match")
         saved = settings["formulas"] if settings else {}
         formulas = {n: saved.get(n, usual) if x is None else x for n, x in given.items()}
-        super().__init__(family.parameters, formulas, mixture, priors, trials, settings)
+        self.ranges = Ranges(
+            formulas[NONDECISION_RANGE.name] != 0, formulas.get(family.own_range or "", 0) != 0
+        )
+        if not (self.ranges.nondecision or family.nondecision_range):
+            del formulas[NONDECISION_RANGE.name]  # no table has a row for what nobody asked for
+        table = [parameter for parameter in family.parameters if parameter.name in formulas]
+        super().__init__(table, formulas, mixture, priors, trials, settings)
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
@@ -53,7 +61,12 @@ class FamilyStructure(HierarchicalStructure):
 
     def describe(self) -> str:
         responses = f"Responses: {', '.join(self.trials.accumulators)}"
-        return f"{self.family.summary} {responses}\n\n{super().describe()}"
+        lines = [f"{self.family.summary} {responses}", self.responses_in_words()]
+        return "\n".join(filter(None, lines)) + f"\n\n{super().describe()}"
+
+    def responses_in_words(self) -> str:
+        """A sentence on what the responses stand for in the model, if that needs saying."""
+        return ""
 
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the contaminants."""
@@ -68,9 +81,12 @@ class FamilyStructure(HierarchicalStructure):
             nondecision = np.minimum(self._fixed_nondecision, middle)
         elif not self.contaminants.mixture.fast:
             nondecision = np.fmin(nondecision, 0.7 * rt.groupby(trials.subject).min().to_numpy())
+        spread = np.minimum(self.fixed_in_seconds.get(NONDECISION_RANGE.name, np.inf), 0.3 * early)
         mean = 1.1 * middle - nondecision
+        mean = np.maximum(mean - self.ranges.nondecision * spread / 2, mean / 2)
         sd = np.maximum(late - middle, 0.15 * mean)
-        return self.family.start(mean, sd) | {NONDECISION.name: nondecision}
+        times = {NONDECISION.name: nondecision, NONDECISION_RANGE.name: spread}
+        return self.family.start(mean, sd) | times
 
     def bins(self, values: Floats, width: float) -> Bins:
         # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
@@ -80,18 +96,31 @@ class FamilyStructure(HierarchicalStructure):
     def cell_of(self, table: CellTable) -> CellOf:
         def columns(trial: Ints, response: Ints) -> list[Ints]:
             cells = self._accumulator_cells(table, trial, response)
-            return [_nondecision(table)[trial], *np.concatenate(cells)]
+            spread = [_range(table)[trial]] if self.ranges.nondecision else []
+            return [_nondecision(table)[trial], *spread, *np.concatenate(cells)]
 
         return columns
 
     def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
-        return {
+        data = dict(NO_POINTS)
+        if self.ranges.nondecision:
+            data["rt_range"] = _range(table)[rows.rt_trial] + 1
+            data["edge_range"] = _range(table)[rows.edge_trial] + 1
+        return data | {
             "family_parameters": len(self.family.decision_parameters),
             "rt_cell": self._accumulator_cells(table, rows.rt_trial, rows.rt_response) + 1,
             "edge_cell": self._accumulator_cells(table, rows.edge_trial, rows.edge_response) + 1,
             "rt_nondecision": _nondecision(table)[rows.rt_trial] + 1,
             "edge_nondecision": _nondecision(table)[rows.edge_trial] + 1,
         }
+
+    def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
+        plain = super().likelihood(trials, bins)
+        # Where a race has no range, its go/no-go integral has a rule that suits every speed.
+        has_unseen = trials.nogo is not None and self.family.has_boundaries
+        if self.ranges.nondecision or self.ranges.own or has_unseen:
+            return IntegratedLikelihood(plain, self.ranges)
+        return plain
 
     def process(self, table: CellTable) -> Process:
         index = {p.name: table.index[p.name].T.copy() for p in self.family.decision_parameters}
@@ -103,6 +132,8 @@ class FamilyStructure(HierarchicalStructure):
                 first = draw * values.shape[1]
                 used = {n: values.take(first + at.take(trial, axis=1)) for n, at in index.items()}
                 time, response = self.family.simulate(used, rng)
+                if self.ranges.nondecision:
+                    time += rng.random(len(time)) * values.take(first + _range(table)[trial])
                 return time + values.take(first + _nondecision(table)[trial]), response
 
             return sampler
@@ -157,3 +188,8 @@ class FamilyStructure(HierarchicalStructure):
 def _nondecision(table: CellTable) -> Ints:
     """Each trial's cell."""
     return table.index[NONDECISION.name][:, 0]
+
+
+def _range(table: CellTable) -> Ints:
+    """Each trial's cell for the range of nondecision times."""
+    return table.index[NONDECISION_RANGE.name][:, 0]

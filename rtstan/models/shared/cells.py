@@ -1,15 +1,15 @@
 """One table of every distinct value of every parameter, and which trial uses which."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from rtstan.arrays import Floats, Ints
+from rtstan.arrays import Bools, Floats, Ints
 from rtstan.design import Design
-from rtstan.families.base import LINKS
+from rtstan.families.base import LINKS, LOGIT, Parameter
 from rtstan.trials import Trials
 
 
@@ -45,6 +45,23 @@ class CellTable:
         parts = np.hsplit((self.matrix @ flat.T).T, np.cumsum(self.linked)[:-1])
         values = [link.inverse(part) for link, part in zip(LINKS, parts, strict=True)]
         return np.ascontiguousarray(np.hstack([*values, np.tile(self.fixed, (len(theta), 1))]))
+
+    def mirrored(self, parameter: Parameter, where: Bools) -> Self:
+        """The table with a parameter's linear predictor negated for some trials' accumulators."""
+        name, n_rows = parameter.name, self.matrix.shape[0]
+        cells, place = np.unique(self.index[name], return_inverse=True)
+        if cells[0] >= n_rows:
+            value = self.fixed[cells[0] - n_rows]
+            opposite = (parameter.link is LOGIT) - value
+            own = np.where(where & (opposite != value), n_rows + len(self.fixed), cells[0])
+            return replace(self, fixed=np.r_[self.fixed, opposite], index=self.index | {name: own})
+        link = LINKS.index(parameter.link)
+        end = sum(self.linked[: link + 1])
+        blocks = [self.matrix[:end], -self.matrix[cells], self.matrix[end:]]
+        index = {each: at + len(cells) * (at >= end) for each, at in self.index.items()}
+        index[name] = np.where(where, end + place.reshape(where.shape), index[name])
+        linked = [n + len(cells) * (k == link) for k, n in enumerate(self.linked)]
+        return replace(self, matrix=sparse.vstack(blocks, format="csr"), linked=linked, index=index)
 
     def stan_data(self) -> dict[str, Any]:
         return {

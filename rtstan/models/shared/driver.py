@@ -1,6 +1,7 @@
-"""Sampling with quadrature over trials, and checking on each fit that it changed nothing."""
+"""Sampling with quadrature over trials and within rows, and checking that it changed nothing."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from rtstan.structure import Draws
 WIDTHS = (1.1, 0.9, 0.7, 0.5, 0.25)  # of the bins, coarsest first
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
 ROUGH_TOLERANCE = 0.03  # the same at the pilot's draws, which are few
+ROW_TOLERANCE = 0.004  # for the integrals within one row, times the square of the bins' width
 CHECKED_DRAWS = 200
 
 
@@ -30,16 +32,20 @@ def sample_checked(
     """Sample with the fewest rows that match the exact likelihood at the posterior's own draws.
 
     `likelihood_at` takes a width of bin, and zero for the exact likelihood. Widths that already
-    fail at the pilot's `rough` draws are not tried; with no such draws, none is.
+    fail at the pilot's `rough` draws are not tried; with no such draws, none is. Narrower bins come
+    with finer integrals within rows, and the exact likelihood's are chosen anew at each check.
     """
     exact, record = likelihood_at(0), []
+    exact = exact if rough is None else exact.refined(rough)
     for width, likelihood in _candidates(
         likelihood_at, exact, rough if options.quadrature else None
     ):
         result = sample(target_for(likelihood), options, workers, rng)
         draws = thin(result.posterior, CHECKED_DRAWS)
-        evaluated = exact.evaluate(draws)
-        error = _errors(likelihood, draws, evaluated["log_likelihood"]) if width else 0
+        reference = exact.refined(draws)
+        evaluated = reference.evaluate(draws)
+        truth = evaluated["log_likelihood"]
+        error = 0 if likelihood is reference else _errors(likelihood, draws, truth)
         error_sd = float(np.std(error)) if np.isfinite(error).all() else np.inf
         record.append({"width": width, "rows": len(likelihood), "error_sd": error_sd})
         if error_sd <= TOLERANCE:
@@ -47,7 +53,11 @@ def sample_checked(
         options.tell(
             f"the quadrature's error had an sd of {error_sd:.2g}: sampling with finer rows"
         )
-    return Result(result, {"per_trial": exact.contaminant_table(evaluated)}, {"quadrature": record})
+    run: dict[str, Any] = {"quadrature": record}
+    if error_sd > TOLERANCE:
+        problem = f"the likelihood's numerical error has an sd of {error_sd:.2g}"
+        run |= {"converged": False, "problems": [*result.verdict.problems(), problem]}
+    return Result(result, {"per_trial": exact.contaminant_table(evaluated)}, run)
 
 
 def _candidates(
@@ -56,7 +66,10 @@ def _candidates(
     """The widths that are worth sampling with, and last the exact likelihood."""
     truth: Floats | None = None
     for width in WIDTHS:
-        if rough is None or len(likelihood := likelihood_at(width)) > 0.8 * len(exact):
+        if rough is None:
+            break
+        likelihood = likelihood_at(width).refined(rough, ROW_TOLERANCE * width**2)
+        if len(likelihood) > 0.8 * len(exact):
             break
         truth = exact.evaluate(rough)["log_likelihood"] if truth is None else truth
         # A robust sd, because a Gaussian draw may fall where the likelihood is all but zero.
@@ -65,6 +78,8 @@ def _candidates(
         if len(error) and 1.5 * np.median(np.abs(error - np.median(error))) < ROUGH_TOLERANCE:
             yield width, likelihood
     yield 0, exact
+    if (finer := exact.finer()) is not exact:
+        yield 0, finer
 
 
 def _errors(likelihood: Likelihood, draws: Draws, truth: Floats) -> Floats:

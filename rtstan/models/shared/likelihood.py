@@ -19,13 +19,21 @@ class Likelihood:
     def __init__(
         self, program: str, rows: Rows, data: Data, draw_data: Callable[[Draws], Data]
     ) -> None:
-        self.program, self.rows, self._draw_data = program, rows, draw_data
+        self.program, self.rows, self.draw_data = program, rows, draw_data
         modes = dict.fromkeys(["sampling", "piloting", "D", "pointwise"], 0)
         self.data: dict[str, Any] = {**modes, **rows.stan_data(), **data}
 
     def __len__(self) -> int:
         """The number of times at which the process is evaluated."""
         return self.data["N"] + self.data["E"]
+
+    def refined(self, draws: Draws, tolerance: float = 0) -> "Likelihood":
+        """The same, with any integrals within its rows exact at these draws, or within a tolerance."""
+        return self
+
+    def finer(self) -> "Likelihood":
+        """The same, with any integrals within its rows taken at many more points."""
+        return self
 
     def piloting(self) -> AbstractContextManager[Program]:
         """The program, ready to give each subject's log likelihood and its gradient."""
@@ -50,6 +58,6 @@ class Likelihood:
         return pd.DataFrame(np.clip(probability, 0, 1), columns=["p_fast", "p_slow"])
 
     def _generate(self, draws: Draws, data: Data) -> tuple[Variables, Floats]:
-        given = {**self.data, **self._draw_data(draws), **data}
+        given = {**self.data, **self.draw_data(draws), **data}
         with open_program(self.program, given | {"D": len(given["theta_draws"])}) as program:
             return program.generate({"probe": np.zeros(self.data["J"])})

@@ -276,7 +276,7 @@ class HierarchicalStructure(Structure):
         return simulate(process, self.contaminants, draws, trials, table.subject, rng, self.rules)
 
     def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
-        return self.likelihood(trials).pointwise(draws)
+        return self.likelihood(trials).refined(draws).pointwise(draws)
 
     def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
         """Exact by default; given `bins`, by quadrature over trials."""

@@ -114,7 +114,7 @@ class StagedModel(Model):
 
         options.tell("second stage: fitting the mixture")
         result = self._sample(self.bind(trials, None, **learned), options, workers, rng)
-        problems = result.sample.verdict.problems()
+        problems = list(result.run.get("problems") or result.sample.verdict.problems())
         problems += [f"in the first stage, {problem}" for problem in first.run["problems"]]
         return dataclasses.replace(
             result,
