@@ -74,7 +74,7 @@ def _start(mean: Floats, sd: Floats) -> dict[str, Floats]:
 
 
 FAMILY = Family(
-    summary="Evidence drifts between two boundaries, and the first that it reaches is the response.",
+    summary="Evidence drifts between two boundaries, and the first that it reaches wins.",
     decision_parameters=(
         Parameter(
             "drift",

@@ -2,18 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats
+from rtstan.design import Prior
 from rtstan.errors import InputError, suggest
 from rtstan.families.base import Family, Parameter
 from rtstan.families.diffusion import start_room
 from rtstan.models.family.structure import FamilyStructure
 from rtstan.models.shared.cells import CellTable
-from rtstan.structure import Draws, Quantities
+from rtstan.models.shared.mixture import Mixture
+from rtstan.structure import Draws, Quantities, Settings
 from rtstan.trials import Trials
 
 MIDWAY = 0.5
@@ -30,10 +31,11 @@ class BoundaryStructure(FamilyStructure):
         family: Family,
         program: str,
         given: Mapping[str, str | float | None],
-        *others: Any,
+        mixture: Mixture,
+        priors: Mapping[str, Prior | str],
         trials: Trials,
+        settings: Settings | None,
         upper: str | None,
-        **more: Any,
     ) -> None:
         self._bias = bias = next(p.name for p in family.parameters if p.toward == "upper")
         if trials.kind == "accuracy":
@@ -48,7 +50,7 @@ class BoundaryStructure(FamilyStructure):
             given = {**given, bias: MIDWAY if trials.kind == "accuracy" else "1"}
         table = tuple(self._pointed(p, trials) for p in family.decision_parameters)
         family = dataclasses.replace(family, decision_parameters=table)
-        super().__init__(family, program, given, *others, trials=trials, **more)
+        super().__init__(family, program, given, mixture, priors, trials, settings)
         self._check_start_range()
 
     def responses_in_words(self) -> str:
@@ -105,7 +107,7 @@ class BoundaryStructure(FamilyStructure):
         return dataclasses.replace(parameter, unit=unit, intercept=(0, parameter.intercept[1]))
 
     def _check_start_range(self) -> None:
-        name = self.family.own_range
+        name = self.family.own_range or ""
         if name in self.fixed and self._bias in self.fixed:
             width, bias = self.fixed[name], self.fixed[self._bias]
             if width > (room := float(start_room(np.array(bias)))) + 1e-12:

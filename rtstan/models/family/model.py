@@ -98,10 +98,10 @@ class FamilyModel(StagedModel):
         given = {
             parameter.name: getattr(self, parameter.name) for parameter in self.family.parameters
         }
-        shared = self.family, self.program, given, mixture, self.priors
+        shared = self.family, self.program, given, mixture, self.priors, trials, settings
         if self.family.has_boundaries:
-            return BoundaryStructure(*shared, trials=trials, settings=settings, upper=self.upper)
-        return FamilyStructure(*shared, trials, settings)
+            return BoundaryStructure(*shared, self.upper)
+        return FamilyStructure(*shared)
 
     def _sample(
         self, structure: Any, options: Options, workers: Workers, rng: np.random.Generator

@@ -28,7 +28,7 @@ class Likelihood:
         return self.data["N"] + self.data["E"]
 
     def refined(self, draws: Draws, tolerance: float = 0) -> "Likelihood":
-        """The same, with any integrals within its rows exact at these draws, or within a tolerance."""
+        """The same, with any integrals in its rows exact at these draws, or to a tolerance."""
         return self
 
     def finer(self) -> "Likelihood":

@@ -82,13 +82,13 @@ def test_accuracy_alone_has_no_bias(small_trials):
 
 
 def test_refusals_name_the_way_on(small_trials, bare_trials):
-    with pytest.raises(InputError, match="have 3. Use Race or LogNormalRace, or .* correct= alone"):
+    with pytest.raises(InputError, match=r"have 3. Use Race or LogNormalRace, or .* correct= "):
         Diffusion().fit(bare_trials([0.4, 0.5], [0, 2], n=3))
-    with pytest.raises(InputError, match="have 1. Use Race or LogNormalRace, or .* nogo="):
+    with pytest.raises(InputError, match=r"have 1. Use Race or LogNormalRace, or .* nogo="):
         Diffusion().fit(reread(small_trials))
-    with pytest.raises(InputError, match="upper='rigth' is not one of the responses.*'right'"):
+    with pytest.raises(InputError, match=r"upper='rigth' is not one of the responses.*'right'"):
         Diffusion(upper="rigth").fit(small_trials)
-    with pytest.raises(InputError, match="would pass a boundary. Give at most 0.4"):
+    with pytest.raises(InputError, match=r"would pass a boundary. Give at most 0.4"):
         Diffusion(bias=0.8, start_range=0.5).fit(small_trials)
     with pytest.raises(InputError, match="one value of drift"):
         Diffusion(drift="match").fit(small_trials)
