@@ -144,7 +144,8 @@ def _right_when_unanswered(rows: Rows, right: Ints, unknown: Bools, n_accumulato
     rows.note(
         f"The right response on {count(unknown.sum(), 'omission')} is unknown, so each was "
         "assigned in turn.",
-        "That changes nothing unless a formula uses both `match` and `accumulator` or `matches`; "
+        "That changes nothing unless a formula uses both `match` and `accumulator` or `matches`, "
+        "or a diffusion has a bias; "
         f"in that case give {option('correct_response')}, filled in on every trial.",
     )
     return (rows.found[unknown].groupby("subject").cumcount() % n_accumulators).to_numpy()
