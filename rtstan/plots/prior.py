@@ -23,6 +23,7 @@ def prior_predictive(
     Where some response is right, a second panel has the errors, and each curve rises to its
     outcome's share: so the plot shows the accuracies that the priors allow too.
     """
+    trials = trials.without_varying_bounds()
     structure = model.bind(trials)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     n = affordable_draws(len(trials), whole_number("draws", draws, 1))

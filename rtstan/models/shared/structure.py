@@ -31,6 +31,7 @@ from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_su
 from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
 from rtstan.trials import Trials
 from rtstan.trials.time_scale import RULE
+from rtstan.trials.truncation_text import truncation_lines
 
 DIMENSIONS = {
     "beta": ["coefficient"],
@@ -177,6 +178,7 @@ class HierarchicalStructure(Structure):
             [
                 self.describe_formulas(),
                 self.describe_time_scale(),
+                *truncation_lines(self.trials),
                 self.contaminants.describe(),
                 "\n".join(["Priors (link scales, with time in seconds)", *priors]),
             ]
