@@ -78,7 +78,7 @@ class IntegratedLikelihood(Likelihood):
         return IntegratedLikelihood(self._plain, self._ranges, levels)
 
     def _points(self) -> Data:
-        rows, data = self.rows, {}
+        rows, data = self._plain.rows, {}
         of_rt, of_interval = np.split(self.levels, [len(rows.rt)])
         if rows.trials.nogo is not None:
             nodes, weights = _unit_rule(NOGO_NODES_PER_ORDER * ORDERS[of_interval.max()][0])
