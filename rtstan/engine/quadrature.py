@@ -13,26 +13,34 @@ POINTS = 4
 NEAR = 0.06  # seconds on either side of the onset, where bins are even in RT and not in its log
 
 
-def warp(rt: Floats, onset: Floats) -> Floats:
-    """A scale on which the log likelihood varies evenly: much like log(RT - onset) far past it."""
+def warp(rt: Floats, onset: Floats, spread: Floats | None = None) -> Floats:
+    """A scale on which the log likelihood varies evenly: much like log(RT - onset) far past it.
+
+    Where onsets have a `spread`, the density bends again just past the last of them.
+    """
     past = rt - onset
     start = np.maximum(onset - NEAR, onset / 2) + 1e-4
     below = np.log(np.minimum(rt, start) / start)
     near = 3 * (np.clip(rt, start, onset + NEAR) - start) / NEAR
+    if spread is not None:
+        near = near + 3 * np.clip((past - spread + NEAR / 3) / (NEAR * 4 / 3), 0, 1)
     return below + near + np.log(np.maximum(past, NEAR) / NEAR)
 
 
-def compress(rt: Floats, cell: Ints, onset: Floats, width: float) -> tuple[Ints, Floats, Floats]:
+def compress(
+    rt: Floats, cell: Ints, onset: Floats, width: float, spread: Floats | None = None
+) -> tuple[Ints, Floats, Floats]:
     """Nodes for the trials: for each, a trial from its cell, its RT and its weight.
 
-    `onset` is each trial's rough nondecision time, and `width` that of a bin on `warp`'s scale. A
-    bin with few distinct RTs keeps them, so `width=0` only merges ties, and is exact.
+    `onset` is each trial's rough nondecision time, `spread` its range if it has one, and `width`
+    that of a bin on `warp`'s scale. A bin with few distinct RTs keeps them, so `width=0` only
+    merges ties, and is exact.
     """
     trial, tie = distinct([cell, rt], len(rt))
     rt, weight = rt[trial], np.bincount(tie).astype(float)
     if not width or not len(rt):
         return trial, rt, weight
-    step = np.floor(warp(rt, onset[trial]) / width)
+    step = np.floor(warp(rt, onset[trial], None if spread is None else spread[trial]) / width)
     first = np.flatnonzero(np.r_[True, (np.diff(cell[trial]) != 0) | (np.diff(step) != 0)])
     size = np.diff(np.r_[first, len(rt)])
     crowded = size > POINTS

@@ -62,7 +62,9 @@ def _missed_the_other(time: Floats, distance: Floats) -> Floats:
 
 
 def _start(mean: Floats, sd: Floats) -> dict[str, Floats]:
-    strength = np.maximum((mean / sd) ** 2, 1)  # the drift times half the boundary
+    # The drift times half the boundary is (mean / sd)^2 if it is large. Rough means err long and
+    # rough sds short, and the pilot comes down slowly from a drift that is too high.
+    strength = np.maximum(0.3 * (mean / sd) ** 2, 1)
     half = np.sqrt(mean * strength / np.tanh(strength))
     return {
         "drift": strength / half,

@@ -91,7 +91,8 @@ class FamilyStructure(HierarchicalStructure):
     def bins(self, values: Floats, width: float) -> Bins:
         # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
         unit = self.trials.time_scale * (1 if self._fixed_nondecision is None else 0.5)
-        return Bins(values[_nondecision(self.table)], width, unit)
+        spread = values[_range(self.table)] if self.ranges.nondecision else None
+        return Bins(values[_nondecision(self.table)], width, unit, spread)
 
     def cell_of(self, table: CellTable) -> CellOf:
         def columns(trial: Ints, response: Ints) -> list[Ints]:

@@ -17,7 +17,7 @@ from rtstan.structure import Draws
 WIDTHS = (1.1, 0.9, 0.7, 0.5, 0.25)  # of the bins, coarsest first
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
 ROUGH_TOLERANCE = 0.03  # the same at the pilot's draws, which are few
-ROW_TOLERANCE = 0.004  # for the integrals within one row, times the square of the bins' width
+ROW_TOLERANCES = (0.005, 0.002, 0.0007)  # for a row's integrals, times the bins' width squared
 CHECKED_DRAWS = 200
 
 
@@ -68,18 +68,27 @@ def _candidates(
     for width in WIDTHS:
         if rough is None:
             break
-        likelihood = likelihood_at(width).refined(rough, ROW_TOLERANCE * width**2)
-        if len(likelihood) > 0.8 * len(exact):
+        binned = likelihood_at(width)
+        for tolerance in ROW_TOLERANCES:
+            likelihood = binned.refined(rough, tolerance * width**2)
+            if is_too_long := len(likelihood) > 0.8 * len(exact):
+                break
+            truth = exact.evaluate(rough)["log_likelihood"] if truth is None else truth
+            if is_close := _robust_sd(_errors(likelihood, rough, truth)) < ROUGH_TOLERANCE:
+                yield width, likelihood
+            if is_close or likelihood is binned:
+                break
+        if is_too_long:
             break
-        truth = exact.evaluate(rough)["log_likelihood"] if truth is None else truth
-        # A robust sd, because a Gaussian draw may fall where the likelihood is all but zero.
-        error = _errors(likelihood, rough, truth)
-        error = error[np.isfinite(error)]
-        if len(error) and 1.5 * np.median(np.abs(error - np.median(error))) < ROUGH_TOLERANCE:
-            yield width, likelihood
     yield 0, exact
     if (finer := exact.finer()) is not exact:
         yield 0, finer
+
+
+def _robust_sd(error: Floats) -> float:
+    """Robust, because a Gaussian draw may fall where the likelihood is all but zero."""
+    error = error[np.isfinite(error)]
+    return float(1.5 * np.median(np.abs(error - np.median(error)))) if len(error) else np.inf
 
 
 def _errors(likelihood: Likelihood, draws: Draws, truth: Floats) -> Floats:

@@ -52,18 +52,20 @@ class IntegratedLikelihood(Likelihood):
     def refined(self, draws: Draws, tolerance: float = 0) -> Likelihood:
         """Each row at the first level that agrees with the next two, at some of these draws.
 
-        A row's error counts once for each trial that it stands for, unless it is to be exact.
+        A row's error counts once for each trial that it stands for, unless it is to be exact. The
+        lowest orders get less of the `tolerance`, since their errors have one sign and add up.
         """
         n = len(draws["theta"])
         picked = np.unique(np.linspace(0, n - 1, CHECKED_DRAWS).astype(int))
         some = {name: values[picked] for name, values in draws.items()}
-        allowed = np.maximum(tolerance / np.abs(self.rows.weight).clip(1), EXACT)
+        per_trial = tolerance / np.abs(self.rows.weight).clip(1)
         first = 0 if tolerance else 2  # lower orders are seldom exact
-        levels = np.full(len(allowed), len(ORDERS) - 1)
-        is_open, found = np.ones(len(allowed), dtype=bool), []
+        levels = np.full(len(per_trial), len(ORDERS) - 1)
+        is_open, found = np.ones(len(levels), dtype=bool), []
         for level in range(first, len(ORDERS)):
             found.append(self._at(level * is_open).by_row(some))
             if len(found) >= 3:
+                allowed = np.maximum(per_trial * min(ORDERS[level - 2][0] / 6, 1), EXACT)
                 agrees = is_open & _agree(found[-3], found[-2], allowed)
                 agrees &= _agree(found[-3], found[-1], allowed)
                 levels[agrees], is_open = level - 2, is_open & ~agrees

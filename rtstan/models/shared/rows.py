@@ -32,6 +32,7 @@ class Bins:
     onset: Floats
     width: float
     unit: Floats | float = 1.0
+    spread: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -229,7 +230,8 @@ def _compressed(
     if bins is None:
         return compress(rt, cell, rt, 0)
     unit = np.broadcast_to(bins.unit, bins.onset.shape)[trial]
-    node, time, weight = compress(rt / unit, cell, bins.onset[trial] / unit, bins.width)
+    spread = None if bins.spread is None else bins.spread[trial] / unit
+    node, time, weight = compress(rt / unit, cell, bins.onset[trial] / unit, bins.width, spread)
     # Rounding must not take a subject's slowest RT past the end of their uniform lapses.
     slowest = np.zeros(cell.max(initial=0) + 1)
     np.maximum.at(slowest, cell, rt)
