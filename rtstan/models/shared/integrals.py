@@ -22,6 +22,9 @@ ORDERS = (
 UNCHECKED_LEVEL = 6  # for the pilot, which has no draws to check with
 NOGO_NODES_PER_ORDER = 12
 EXACT = 2e-5  # the error in a row's log likelihood that counts as none
+# Just past the onset, the log density plunges faster than any rule can follow. So from this level
+# on, an RT whose log likelihood is below this need only be right to a hundredth of that.
+REMOTE_LEVEL, REMOTE = 7, -200
 CHECKED_DRAWS = 8
 NO_POINTS: Data = {"ranged": 0, "positioned": 0, "points": [0, 0], "point_nodes": 0}
 
@@ -60,12 +63,15 @@ class IntegratedLikelihood(Likelihood):
         some = {name: values[picked] for name, values in draws.items()}
         per_trial = tolerance / np.abs(self.rows.weight).clip(1)
         first = 0 if tolerance else 2  # lower orders are seldom exact
-        levels = np.full(len(per_trial), len(ORDERS) - 1)
+        # A row that never agrees is finer where it is to be exact, so that a fit's check sees it.
+        levels = np.full(len(per_trial), len(ORDERS) - (3 if tolerance else 1))
         is_open, found = np.ones(len(levels), dtype=bool), []
         for level in range(first, len(ORDERS)):
             found.append(self._at(level * is_open).by_row(some))
             if len(found) >= 3:
                 allowed = np.maximum(per_trial * min(ORDERS[level - 2][0] / 6, 1), EXACT)
+                if level - 2 >= REMOTE_LEVEL:
+                    allowed = np.maximum(allowed, self._remote_allowance(found[-1], found[0]))
                 agrees = is_open & _agree(found[-3], found[-2], allowed)
                 agrees &= _agree(found[-3], found[-1], allowed)
                 levels[agrees], is_open = level - 2, is_open & ~agrees
@@ -75,6 +81,13 @@ class IntegratedLikelihood(Likelihood):
 
     def finer(self) -> Likelihood:
         return self._at(np.minimum(self.levels + 2, len(ORDERS) - 1))
+
+    def _remote_allowance(self, by_row: Floats, rough: Floats) -> Floats:
+        """Draws by rows. An RT's log likelihood is its row's, less that of its range in `rough`."""
+        rows, allowance = self.rows, np.zeros(by_row.shape)
+        own = by_row[:, : len(rows.rt)] - rough[:, rows.range_row[rows.rt_trial]]
+        allowance[:, : len(rows.rt)] = np.where(own < REMOTE, -own / 100, 0)
+        return allowance
 
     def _at(self, levels: Ints) -> "IntegratedLikelihood":
         return IntegratedLikelihood(self._plain, self._ranges, levels)
