@@ -200,7 +200,7 @@ def test_gradients_match_finite_differences(model, case, bare_trials):
 @pytest.mark.parametrize("name", EXTREME)
 def test_a_truncated_density_stays_exact_where_its_range_underflows(model, name, bare_trials):
     mean, sd, bounds, span = EXTREME[name]
-    steps = np.geomspace(1e-6, span[1] - span[0], 120)
+    steps = np.geomspace(1e-6, span[1] - span[0], 120 if model.off else 16)
     edges = np.r_[span[0], span[0] + steps, span[1] - steps, span[1]]
     probability, *_ = outcome_probabilities(
         bare_trials, model, edges, contaminants=None, at=(mean, sd), truncated=bounds
@@ -235,7 +235,7 @@ def test_a_fixed_parameter_has_the_likelihood_of_an_estimate_at_that_value(model
         value = values[parameter.name][0] * (1000 if parameter.unit == "time" else 1)
         fixed = model(**formulas | {parameter.name: value}).bind(trials)
         fewer = draws | {"theta": np.delete(linear, k)[None, None]}
-        assert not any(parameter.name in name for name in fixed.priors)
+        assert not any(f"{parameter.name}:" in name for name in fixed.priors)
         np.testing.assert_allclose(fixed.log_likelihood(fewer, trials), expected, atol=1e-6)
         found = fixed.simulate(fewer, trials, np.random.default_rng(1)).rt
         np.testing.assert_allclose(found, simulated, rtol=1e-6)

@@ -14,7 +14,7 @@ from rtstan.families.base import Family
 from rtstan.models.base import Result
 from rtstan.models.family.boundaries import BoundaryStructure
 from rtstan.models.family.structure import FamilyStructure
-from rtstan.models.shared.fixed import check_names, formula_or_number
+from rtstan.models.shared.fixed import check_any_estimated, check_names, formula_or_number
 from rtstan.models.shared.mixture import MIXTURES
 from rtstan.models.shared.posterior import estimate
 from rtstan.models.two_stage.stages import FAST_ONLY, NAME, StagedModel, TwoStage
@@ -66,8 +66,7 @@ class FamilyModel(StagedModel):
             object.__setattr__(self, parameter.name, given)
         if self.family.has_boundaries and self.upper is not None:
             object.__setattr__(self, "upper", label(self.upper))
-        if all(isinstance(getattr(self, p.name), float) for p in self.family.parameters):
-            raise InputError("Every parameter is fixed. Give one a formula, such as '1'.")
+        check_any_estimated(getattr(self, p.name) for p in self.family.parameters)
 
     def formulas(self) -> dict[str, str]:
         """The formulas that were given, by parameter."""

@@ -12,6 +12,7 @@ from rtstan.engine.program import Data
 from rtstan.errors import InputError
 from rtstan.families.base import NONDECISION, NONDECISION_RANGE, Family
 from rtstan.models.shared.cells import CellTable
+from rtstan.models.shared.fixed import check_any_estimated
 from rtstan.models.shared.integrals import NO_POINTS, IntegratedLikelihood, Ranges
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import Mixture
@@ -46,6 +47,7 @@ class FamilyStructure(HierarchicalStructure):
         usual = {"simple": "1", "response": "accumulator"}.get(trials.kind, "match")
         saved = settings["formulas"] if settings else {}
         formulas = {n: saved.get(n, usual) if x is None else x for n, x in given.items()}
+        check_any_estimated(formulas.values())
         self.ranges = Ranges(
             formulas[NONDECISION_RANGE.name] != 0, formulas.get(family.own_range or "", 0) != 0
         )
@@ -166,6 +168,9 @@ class FamilyStructure(HierarchicalStructure):
         """Refuse fixed values that no estimate of the others could make up for."""
         names = [parameter.name for parameter in self.family.decision_parameters]
         fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names}
+        for parameter in self.family.decision_parameters:
+            if parameter.is_variability and fixed.get(parameter.name) == 0:
+                del fixed[parameter.name]  # which is off, and in no wrong unit
         if not fixed:
             return
         rough = {name: float(np.median(x)) for name, x in self.start().items()}

@@ -24,10 +24,16 @@ def check_names(model: Any, arguments: Iterable[str], parameters: list[str]) -> 
             f"{other} (--model {family})"
             for family, other in MODEL_NAMES.items()
             if name in (parameter.name for parameter in get_family(family).parameters)
+            or (name == "upper" and get_family(family).has_boundaries)
         ]
         way_on = f"It has {', '.join(parameters)}. For {name}, use {' or '.join(having)}."
         way_on = way_on if having else suggest(name, known)
         raise InputError(f"{model.__name__} has no parameter {name!r}. {way_on}")
+
+
+def check_any_estimated(given: Iterable[str | float | None]) -> None:
+    if all(isinstance(each, float) for each in given):
+        raise InputError("Every parameter is fixed. Give one a formula, such as '1'.")
 
 
 def formula_or_number(parameter: Parameter, given: object) -> str | float | None:

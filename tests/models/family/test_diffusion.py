@@ -76,6 +76,8 @@ def test_a_number_names_a_response(small_trials):
 def test_accuracy_alone_has_no_bias(small_trials):
     trials = reread(small_trials, correct="right")
     assert Diffusion().bind(trials).fixed["bias"] == Diffusion(bias=0.5).bind(trials).fixed["bias"]
+    with pytest.raises(InputError, match="Every parameter is fixed"):
+        Diffusion(1, 1, nondecision=0.2, drift_sd=0, nondecision_range=0).bind(trials)
     for name, value in [("bias", "1"), ("bias", 0.6), ("upper", "correct")]:
         with pytest.raises(InputError, match=f"Leave out {name}, .* or read the trials with resp"):
             Diffusion(**{name: value}).bind(trials)
@@ -94,6 +96,8 @@ def test_refusals_name_the_way_on(small_trials, bare_trials):
         Diffusion(drift="match").fit(small_trials)
     with pytest.raises(InputError, match=r"For drift, use Diffusion \(--model diffusion\)"):
         Race(drift="1")
+    with pytest.raises(InputError, match="For upper, use Diffusion"):
+        Race(upper="left")
 
 
 def test_item_effects_point_toward_the_right_response_too(small_trials):
