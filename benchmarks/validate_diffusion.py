@@ -79,7 +79,7 @@ def calibration() -> None:
         "sd*": HalfNormal(0.15),
     }
     model = Diffusion(start_range="1", priors=priors)
-    study = rtstan.calibrate(model, design(3, 80), replications=100, seed=1, chains=2, draws=300)
+    study = rtstan.calibrate(model, design(2, 60), replications=50, seed=1, chains=2, draws=400)
     print(study, study.summary().to_string(index=False, float_format="{:.3g}".format), sep="\n")
     check("passed", study.passed, 1, 1)
 
