@@ -51,6 +51,7 @@ class FamilyModel(StagedModel):
     upper: str | None  # only where the family has boundaries
     # With no fast guesses, one anticipation would pin the nondecision time below it.
     first_contaminants: ClassVar[str | None] = "fast"
+    follows_time_scale: ClassVar[bool] = True
 
     def __new__(cls, *_: Any, **arguments: Any) -> Self:
         check_names(cls, arguments, [parameter.name for parameter in cls.family.parameters])
@@ -91,7 +92,7 @@ class FamilyModel(StagedModel):
                 f"Use {' or '.join(able)}, or {other}."
             )
         if isinstance(self.contaminants, TwoStage):
-            mixture = self.contaminants.mixture(**learned)
+            mixture = self.contaminants.mixture(**learned, time_scale=trials.time_scale)
         else:
             mixture = ONE_STAGE[self.contaminants]
         given = {
