@@ -246,6 +246,7 @@ def test_only_small_variables_lose_struct_of_arrays_storage(program):
     small = r"(beta|sd|(subject|second)_(correlation|factor))(_raw|_on_prior_scale)?"
     small += "|item_z|shift_given_beta"
     functions = "(effect|subject)_precision|effect_factor|above_chance|coefficients_log_prior"
+    functions += r"|\w+_no_response_probability_(j|odd|side)"  # constants, one for each image
     inlined = rf"inline_(effects_log_density_inline_)?({functions})_\w+"
     lines = memory_patterns(program).splitlines()
     names = [line.rpartition("]")[2] for line in lines if line.endswith(": AoS")]
