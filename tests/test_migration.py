@@ -117,3 +117,11 @@ def test_a_saved_fit_can_give_its_sampled_density_again(small_trials, tmp_path):
     with open_program("race", data) as program:
         found, _ = program.gradients({n: x.to_numpy()[0] for n, x in fit.unconstrained.items()})
     assert found == pytest.approx(fit.sample_stats["lp"][0].to_numpy(), abs=1e-3)
+
+
+def test_an_earlier_release_s_fit_is_a_truth_to_recover():
+    old = rtstan.load(SAVED / "race-format1.nc")
+    study = rtstan.recover(old.model, truth=old, replications=1, seed=1, chains=2, draws=20)
+    truth = study.estimates.set_index("quantity")["truth"]
+    assert truth["rate: match"] in old.posterior["beta"].sel(coefficient="rate: match").to_numpy()
+    assert np.isnan(truth["median fast_share (log odds)"])

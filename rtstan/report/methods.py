@@ -147,6 +147,8 @@ def _cyclic_race(fit: Fit) -> Iterator[str]:
 
 def _contaminants(fit: Fit) -> str:
     kind, shares = fit.model.arguments()["contaminants"], "with each participant's share estimated"
+    contaminants = cast(HierarchicalStructure, fit.structure).contaminants
+    shares += " hierarchically" * contaminants.pooled
     if kind is None:
         return "The model had no contaminant component."
     if kind == "uniform":
@@ -154,6 +156,8 @@ def _contaminants(fit: Fit) -> str:
     if kind == "fast":
         return f"Fast guesses were a log-normal mixture component, {shares}."
     text = f"Fast guesses and slow lapses were log-normal mixture components, {shares}"
+    if contaminants.learns_accuracy and contaminants.mixture.above_chance:
+        text += "; the lapses' accuracy was estimated, at chance or above"
     if learned_from_subjects(fit):
         text += "; the lapses' priors came from a first fit to the same data (Kunkel et al., 2019)"
         if "sd_of_log_estimates" in fit.tables["lapse_priors"]:  # older fits had the paper's rule

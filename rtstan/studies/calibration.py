@@ -146,7 +146,8 @@ def _ranks(fit: Fit, truth: Truth) -> pd.DataFrame:
     """Of the population, the log likelihood and one subject, since subjects are not independent."""
     draws = fit.draws(TOP_RANK)
     paired = pairing.pair(fit, draws, truth)
-    if truth.draw is not None:
+    coefficients = fit.structure.labels().get("coefficient", ())
+    if truth.draw is not None and list(truth.coefficients) == list(coefficients):
         paired = Quantities.join([paired, _log_likelihood(fit, draws, truth.draw)])
     subject, first = paired.rows["subject"], fit.trials.subjects[0]
     kept = (subject.isna() | (subject == first)).to_numpy() & ~np.isnan(paired.values[0])

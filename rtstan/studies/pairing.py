@@ -22,7 +22,11 @@ def pair(fit: Fit, draws: Draws, truth: Truth) -> Quantities:
     natural = _on_natural_scale(fit.structure.natural(draws), truth.natural)
     if truth.draw is None:
         return natural
-    return Quantities.join([natural, *_on_link_scale(fit, draws, truth.draw, natural)])
+    true = dict(truth.draw)
+    if fitted := list(fit.structure.labels().get("coefficient", ())):
+        beta = pd.DataFrame(true["beta"], columns=list(truth.coefficients))
+        true["beta"] = beta.reindex(columns=fitted).to_numpy()
+    return Quantities.join([natural, *_on_link_scale(fit, draws, true, natural)])
 
 
 def estimates_beside_truth(fit: Fit, truth: Truth, level: float) -> pd.DataFrame:

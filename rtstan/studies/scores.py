@@ -50,6 +50,7 @@ def scores(replicates: Replicates, level: float, by: str | None) -> pd.DataFrame
             "rmse": (observed - expected_log_rt(replicates)) ** 2,
         }
     )
-    means = by_trial.where(pd.Series(~np.isnan(observed)), axis=0).groupby(groups.codes).mean()
+    is_scored = ~np.isnan(observed) & replicates.trials.is_modelled
+    means = by_trial.where(pd.Series(is_scored), axis=0).groupby(groups.codes).mean()
     table = coverage(replicates, groups, level).drop(columns=["below", "above", "level"])
     return groups.beside(table.join(means.assign(rmse=np.sqrt(means["rmse"]), level=level)))

@@ -1,6 +1,6 @@
 """Where a study's true parameters come from, and the data set simulated from each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,10 +19,14 @@ Alteration = Callable[[Trials, np.random.Generator], Trials]
 
 @dataclass(frozen=True)
 class Truth:
-    """One data set's true parameters. `draw` is None unless the fitted model has its variables."""
+    """One data set's true parameters. `draw` is None unless the fitted model has its variables.
+
+    Even then the contaminants' part of beta may differ, so its `coefficients` are named.
+    """
 
     natural: Quantities
     draw: Draws | None = None
+    coefficients: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,9 @@ class Source:
             values = np.full((1, self.trials.n_subjects), value)
             unit = structure.units[name]
             parts.append(Quantities.by_subject(name, unit, values[:, 0], values, self.trials))
-        return Truth(Quantities.join(parts), draw if self.has_same_variables else None)
+        if not self.has_same_variables:
+            return Truth(Quantities.join(parts))
+        return Truth(Quantities.join(parts), draw, structure.labels().get("coefficient", ()))
 
     def simulate(self, draw: Draws, rng: np.random.Generator) -> Outcomes:
         simulated = self.structure.simulate(draw, self.trials, rng)

@@ -22,6 +22,10 @@ SLOWEST_TAKEN = (
     "The slowest RTs end abruptly, as trimmed ones do, so each subject's slowest RT was taken as "
     f"their upper truncation bound.\n{_ADVICE} {_BY_CONDITION}"
 )
+FURTHER_TAKEN = (
+    "The slowest RTs end abruptly, short of any declared bound, as if they were trimmed further, "
+    "so each subject's slowest RT was taken as their upper truncation bound."
+)
 FASTEST_TAKEN = (
     "The fastest RTs start abruptly, as trimmed ones do, so each subject's fastest RT was taken as "
     f"their lower truncation bound.\n{_ADVICE}"
@@ -30,7 +34,7 @@ OMISSIONS_GIVEN = (
     "Where slow RTs were removed, omissions do not show how many trials were slow, so they did "
     "not inform the fit."
 )
-NOTES = (BOTH_TAKEN, SLOWEST_TAKEN, FASTEST_TAKEN, OMISSIONS_GIVEN)
+NOTES = (BOTH_TAKEN, SLOWEST_TAKEN, FURTHER_TAKEN, FASTEST_TAKEN, OMISSIONS_GIVEN)
 
 
 def observed_bound(rt: Floats, subject: Ints, is_upper: bool) -> tuple[Floats, Bools]:

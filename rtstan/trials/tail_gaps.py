@@ -48,10 +48,19 @@ def slow_end_is_cut(rt: Floats, subject: Ints, limit: Floats) -> bool:
     if len(rt) < FEWEST_RTS:
         return False
     step = clock_step(rt)
-    median, decile = np.quantile(rt, [0.5, 0.9])
-    has_cut_off = _has_cut_off(rt, step, limit.min(), LIGHTEST_SLOW_TAIL)
-    is_near = bool(rt.max() < median + SLOW_REACH * (decile - median))
-    return (has_cut_off and is_near) or _subjects_are_cut(rt, subject, step, limit)
+    if _reach(rt) < SLOW_REACH and _has_cut_off(rt, step, limit.min(), LIGHTEST_SLOW_TAIL):
+        return True
+    return _subjects_are_cut(rt, subject, step, limit)
+
+
+def ends_at_deadline(rt: Floats, deadline: Floats) -> bool:
+    """Whether RTs run up to deadlines that vary, so that some trials must have missed them."""
+    if len(rt) < FEWEST_RTS or np.ptp(deadline) == 0:
+        return False
+    past = (rt - deadline).round(6)
+    n_gaps = min(MOST_POOLED_GAPS, len(rt) // 8)
+    is_close = -past.max() < np.ptp(np.sort(past)[-n_gaps:])
+    return bool(is_close) and _has_cut_off(past, clock_step(past), np.inf, LIGHTEST_SLOW_TAIL)
 
 
 def fast_end_is_cut(rt: Floats) -> bool:
@@ -70,16 +79,24 @@ def clock_step(rt: Floats) -> float:
 def _subjects_are_cut(rt: Floats, subject: Ints, step: float, limit: Floats) -> bool:
     """By Fisher's method: in whole tails, each subject's -log p is exponential with a mean of 1."""
     members = np.split(np.argsort(subject), np.cumsum(np.bincount(subject))[:-1])
+    members = [own for own in members if len(own) >= 2 * FEWEST_GAPS]
+    if not members or np.median([_reach(rt[own]) for own in members]) >= SLOW_REACH:
+        return False
     tails = [
         _gaps(rt[own], step, len(own) // 100, max(FEWEST_GAPS, len(own) // 8), limit[own].min())
         for own in members
-        if len(own) >= 2 * FEWEST_GAPS
     ]
     if not (tails := [tail for tail in tails if not math.isnan(tail.odds)]):
         return False
     surprise = -np.log([tail.chance() for tail in tails]).sum()
     in_lightest = -np.log([tail.chance(LIGHTEST_SLOW_TAIL) for tail in tails])
     return bool(in_lightest.mean() > 1 and _gamma_survival(surprise, len(tails)) < SUBJECT_LEVEL)
+
+
+def _reach(rt: Floats) -> float:
+    """How far the slowest RT is past the median, in distances from there to the 9th decile."""
+    median, decile = np.quantile(rt, [0.5, 0.9])
+    return float((rt.max() - median) / (decile - median)) if decile > median else math.inf
 
 
 def _gamma_survival(total: float, n: int) -> float:

@@ -8,16 +8,15 @@ import pandas as pd
 from rtstan.trials import extremes
 from rtstan.trials.request import OBSERVED, SIDES
 from rtstan.trials.rows import Rows
-from rtstan.trials.tail_gaps import fast_end_is_cut, slow_end_is_cut
+from rtstan.trials.tail_gaps import ends_at_deadline, fast_end_is_cut, slow_end_is_cut
 from rtstan.trials.trials import Trials
 from rtstan.trials.units import declared_bounds, to_seconds
 from rtstan.trials.wording import option
 
 EVEN_REACH = 0.75  # from here on, trimming by sd removes more than about 1 in 200 fast RTs
 _FURTHER = (
-    "The slowest RTs end abruptly, short of any declared bound, as if they were trimmed further.\n"
-    f"If they were, estimates are biased unless the upper side of {option('truncated')} is "
-    f"{OBSERVED!r}."
+    "The slowest RTs end abruptly, short of their column of bounds, as if they were trimmed "
+    "further.\nIf they were, estimates are biased unless that column has each cell's slowest RT."
 )
 _IN_GO_NO_GO = (
     "The slowest RTs end abruptly, short of the deadline, as trimmed ones do, and a go/no-go model "
@@ -47,8 +46,11 @@ def with_observed_bounds(trials: Trials) -> Trials:
     if (is_undeclared or (truncated and truncated[1] != OBSERVED)) and _slow_end_is_cut(trials):
         if trials.nogo is not None:
             notes.append(_IN_GO_NO_GO)
-        elif truncated:
+        elif truncated and isinstance(truncated[1], str):
             notes.append(_FURTHER)
+        elif truncated:
+            truncated = truncated[0], OBSERVED
+            notes.append(extremes.FURTHER_TAKEN)
         elif _fast_end_is_cut(trials) or _is_cut_evenly(trials):
             truncated = OBSERVED, OBSERVED
             notes.append(extremes.BOTH_TAKEN)
@@ -80,6 +82,12 @@ def _is_cut_evenly(trials: Trials) -> bool:
 def _slow_end_is_cut(trials: Trials) -> bool:
     """A deadline explains an abrupt end only if trials that missed it are in the data."""
     answered, limit = trials.response >= 0, trials.bounds[1]
-    if trials.deadline is not None and not answered.all():
-        limit = np.minimum(limit, trials.deadline)
-    return slow_end_is_cut(trials.rt[answered], trials.subject[answered], limit[answered])
+    if trials.deadline is not None:
+        if not answered.all():
+            limit = np.minimum(limit, trials.deadline)
+        elif trials.keeps_omissions and ends_at_deadline(trials.rt, trials.deadline):
+            return True
+    # Under their shorter limits, a subject's slow tail cannot be seen.
+    longest = pd.Series(limit).groupby(trials.subject).transform("max").to_numpy()
+    used = answered & (limit == longest)
+    return slow_end_is_cut(trials.rt[used], trials.subject[used], limit[used])

@@ -104,23 +104,44 @@ def test_tied_extremes_put_the_bound_inside_their_step_of_the_clock():
     assert trials.rt[trials.conditioned].tolist() == [0.3, 0.4]
 
 
-def test_what_is_declared_is_not_overruled():
+def test_declared_bounds_stand_unless_the_rts_end_well_short_of_them():
     table = trimmed()
     assert read(table, truncated=False).truncated is None
     assert not inferences(read(table, truncated=False)).count("abruptly")
     further = read(table, truncated=(0.2, 3))
-    assert further.truncated == (0.2, 3) and "trimmed further" in inferences(further)
+    assert further.truncated == (0.2, "observed") and "trimmed further" in inferences(further)
     whole = simulated()
     assert "abruptly" not in inferences(read(whole, keep="rt < 1", truncated=(None, 1)))
     mixed = read(whole, truncated=(0.2, "observed"))
     assert (mixed.bounds[0] == 0.2).all() and mixed.conditioned.sum() == 16
 
 
+def test_timeouts_that_were_dropped_under_the_shorter_of_two_deadlines_are_seen():
+    table = simulated()
+    table["limit"] = np.where(table["level"] == "easy", 0.7, 5)
+    in_time = table["rt"] < table["limit"]
+    dropped = read(table[in_time], deadline="limit")
+    slowest = dropped.table.groupby("id")["rt"].transform("max")
+    np.testing.assert_array_equal(dropped.bounds[1], np.minimum(dropped.deadline, slowest))
+    assert read(table, deadline="limit").truncated is None
+    assert read(table.assign(limit=table["limit"] + 3), deadline="limit").truncated is None
+    assert read(table[is_within(table, 2.5) | ~in_time], deadline="limit").truncated == SLOWEST
+
+
+def test_uniform_lapses_are_seldom_taken_for_trimming():
+    def with_lapses(seed):
+        table, rng = simulated(seed), np.random.default_rng(seed)
+        is_lapse = rng.random(len(table)) < 0.05
+        return table.assign(rt=table["rt"].mask(is_lapse, rng.uniform(0.1, 3, len(table))))
+
+    assert sum(read(with_lapses(seed)).truncated is not None for seed in range(10)) <= 1
+
+
 def test_a_deadline_explains_an_abrupt_end_only_beside_its_omissions():
     table = simulated()
     assert read(table, deadline=0.9).truncated is None
     for deadline in (0.9, None):
-        assert read(table[table["rt"] < 0.9], deadline=deadline).truncated == SLOWEST
+        assert read(table[table["rt"] < 0.9], deadline=deadline).truncated[1] == "observed"
     timed_out = table.assign(rt=table["rt"].where(table["rt"] < 0.9))
     assert read(timed_out, deadline="observed").truncated is None
 

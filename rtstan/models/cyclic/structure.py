@@ -68,7 +68,7 @@ class CyclicStructure(Structure):
                 "Without the mixture CyclicRace has no priors to replace: its hierarchy is the "
                 "paper's. Race has a prior for every coefficient."
             )
-        self.priors = chosen_priors(defaults, priors, settings)
+        self.priors = chosen_priors(defaults, mixture.given_priors(priors, trials), settings)
         self.contaminants = Contaminants(mixture, trials, self.priors)
 
     @property

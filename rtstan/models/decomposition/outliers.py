@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats, Ints
-from rtstan.design import Dirichlet, Prior, parse_prior
+from rtstan.design import Dirichlet, Prior
 from rtstan.errors import InputError
 from rtstan.models.decomposition.variational import LEAST_TRIALS
 from rtstan.models.shared.contaminants import Contaminants
-from rtstan.models.shared.mixture import OMISSION_CONCENTRATION, SHARES_PRIOR, Mixture
+from rtstan.models.shared.mixture import OMISSION_CONCENTRATION, SHARES_PRIOR, Mixture, given_shares
 from rtstan.trials import Trials
 from rtstan.trials.wording import count, option, some
 
@@ -30,8 +30,7 @@ def with_omission_prior(
     priors: Mapping[str, Prior | str], trials: Trials
 ) -> Mapping[str, Prior | str]:
     """A prior on the shares may leave out that of omissions, which then has its default."""
-    given = priors.get(SHARES_PRIOR) if isinstance(priors, Mapping) else None
-    prior = parse_prior(given) if isinstance(given, str) else given
+    prior = given_shares(priors)
     if trials.keeps_omissions and isinstance(prior, Dirichlet) and len(prior.arguments) == 2:
         return {**priors, SHARES_PRIOR: Dirichlet(*prior.arguments, OMISSION_CONCENTRATION)}
     return priors

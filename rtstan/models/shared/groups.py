@@ -78,13 +78,14 @@ class Group:
         """Prior draws of a square root of the covariance, before the sampled sds scale it."""
         k = self.correlated
         factor = np.tile(np.linalg.cholesky(self.levels), (n, 1, 1))
-        root, below = np.zeros((n, k, k)), np.tril_indices(k, -1)
-        raw = rng.standard_normal((n, len(self.raw_prior))) * (1 if self.is_lkj else self.raw_prior)
-        root[:, *below], diagonal = np.split(raw, [len(self.pairs)], axis=1)
+        root = np.tril(rng.standard_normal((n, k, k)), -1)
         if self.is_lkj:  # the correlations of a Wishart matrix, by Bartlett's method
             freedom = 2 * self.prior.arguments[0] + k - 1 - np.arange(k)
             root[:, range(k), range(k)] = np.sqrt(rng.chisquare(freedom, (n, k)))
         else:
+            below_sd, diagonal_sd = np.split(self.raw_prior, [len(self.pairs)])
+            root[:, *np.tril_indices(k, -1)] *= below_sd
+            diagonal = rng.normal(0, diagonal_sd, (n, len(diagonal_sd)))
             root[:, range(k), range(k)] = np.sqrt(2) * diagonal @ self.unequal.T
             values, vectors = np.linalg.eigh(root)  # reads the lower half
             root = vectors * np.exp(values / 2)[:, None]

@@ -47,6 +47,8 @@ class Likelihood:
     def contaminant_table(self, evaluated: Variables) -> pd.DataFrame:
         """Each trial's probabilities of being a fast guess and a slow lapse, from `evaluate`."""
         probability = evaluated["contaminant_probability"][self.rows.row]
+        trials = self.rows.trials
+        probability[~trials.is_modelled & (trials.response < 0)] = np.nan  # the model has none
         return pd.DataFrame(np.clip(probability, 0, 1), columns=["p_fast", "p_slow"])
 
     def _generate(self, draws: Draws, data: Data) -> tuple[Variables, Floats]:

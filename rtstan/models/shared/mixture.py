@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from rtstan.design import Dirichlet, Normal, Pooled, Prior
+from rtstan.design import Dirichlet, Normal, Pooled, Prior, parse_prior
 from rtstan.families.time_power import TimePower, log_at_time_scale
 from rtstan.structure import Settings
 from rtstan.trials import Trials
@@ -84,6 +85,20 @@ class Mixture:
         """An example of the other family that the shares' prior may have."""
         return {SHARES_PRIOR: self.dirichlet(trials)} if self.pooled and self.shares(trials) else {}
 
+    def given_priors(
+        self, priors: Mapping[str, Prior | str], trials: Trials
+    ) -> Mapping[str, Prior | str]:
+        """A Dirichlet prior may count omissions in data that turn out to be trimmed.
+
+        Omissions are then conditioned on, and leaving out their number is its exact marginal.
+        """
+        prior = given_shares(priors)
+        if isinstance(prior, Dirichlet) and trials.conditioned is not None:
+            n = len(self.concentration)
+            if not trials.keeps_omissions and len(prior.arguments) == n + 1 and n > 1:
+                return {**priors, SHARES_PRIOR: Dirichlet(*prior.arguments[:n])}
+        return priors
+
     def dirichlet(self, trials: Trials) -> Dirichlet:
         omissions = [OMISSION_CONCENTRATION] * (OMISSION_SHARE in self.shares(trials))
         return Dirichlet(*self.concentration, *omissions)
@@ -112,6 +127,12 @@ class Mixture:
         if not settings:
             return self
         return dataclasses.replace(self, **{name: settings["mixture"][name] for name in _SAVED})
+
+
+def given_shares(priors: Mapping[str, Prior | str]) -> Prior | None:
+    """The prior that was given for the shares, if any."""
+    given = priors.get(SHARES_PRIOR) if isinstance(priors, Mapping) else None
+    return parse_prior(given) if isinstance(given, str) else given
 
 
 MIXTURES: dict[str | None, Mixture] = {

@@ -99,6 +99,7 @@ class HierarchicalStructure(Structure):
         defaults = self.default_priors()
         alternatives = alternative_priors(defaults) | mixture.alternative_priors(trials)
         defaults |= mixture.default_priors(trials)
+        priors = mixture.given_priors(priors, trials)
         self.priors = chosen_priors(defaults, priors, settings, alternatives)
         self.contaminants = self.contaminants_type(mixture, trials, self.priors)
         self.hierarchy = self.make_hierarchy()

@@ -157,3 +157,9 @@ def test_shares_are_of_the_trials_that_trimming_kept(bare_trials):
     guesses = stats.lognorm(0.8, scale=0.1)
     expected = 0.2 / 2 * guesses.pdf(guess.rt) / guesses.sf(0.25)
     assert np.exp(structure.log_likelihood(draws, guess)[0]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_dirichlet_prior_may_count_omissions_that_trimming_rules_out(small_trials):
+    trials = with_levels(small_trials, 2, deadline=3, truncated="observed")
+    structure = Race(priors={"shares": "dirichlet(20, 1, 2, 3)"}).bind(trials)
+    assert structure.priors["shares"] == rtstan.Dirichlet(20, 1, 2)
