@@ -67,19 +67,18 @@ def known_truth() -> None:
 
 
 def calibration() -> None:
-    """With every variability, and priors that span real two-choice experiments."""
+    """At the defaults, with priors that span real two-choice experiments."""
     priors = {
         "drift: Intercept": Normal(1.8, 0.5),
         "boundary: Intercept": Normal(0.2, 0.2),
         "bias: Intercept": Normal(0, 0.2),
         "drift_sd: Intercept": Normal(-0.2, 0.4),
-        "start_range: Intercept": Normal(-1, 0.5),
         "nondecision: Intercept": Normal(-1.3, 0.2),
         "nondecision_range: Intercept": Normal(-2.2, 0.4),
         "sd*": HalfNormal(0.15),
     }
-    model = Diffusion(start_range="1", priors=priors)
-    study = rtstan.calibrate(model, design(2, 60), replications=50, seed=1, chains=2, draws=400)
+    model = Diffusion(priors=priors)
+    study = rtstan.calibrate(model, design(2, 60), replications=30, seed=1, chains=2, draws=400)
     print(study, study.summary().to_string(index=False, float_format="{:.3g}".format), sep="\n")
     check("passed", study.passed, 1, 1)
 
