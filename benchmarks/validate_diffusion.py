@@ -8,7 +8,7 @@ figure is outside its bounds.
 
 import numpy as np
 import pandas as pd
-from datasets import DIFFUSIONS, SIMULATED, public, race, read
+from datasets import DIFFUSIONS, RACES, SIMULATED, public, race, read
 from measuring import Unit, measured
 from validate_workflow import design
 from validating import check, run_steps
@@ -84,7 +84,7 @@ def calibration() -> None:
 
 
 def independent_fit() -> None:
-    trials = read(FORSTMANN)
+    trials = rtstan.read_trials(public(FORSTMANN), **RACES[FORSTMANN][0] | {"truncated": False})
     floored = trials.with_outcomes(np.floor(trials.rt * 60 + 1e-9) / 60, trials.response)
     model = Diffusion(
         boundary="condition", drift_sd=BY_SUBJECT, nondecision_range=0, contaminants=None

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from rtstan.arrays import Floats, Ints
+from rtstan.arrays import Bools, Floats, Ints
 from rtstan.engine.program import Data
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.structure import Draws
@@ -133,7 +133,7 @@ class IntegratedLikelihood(Likelihood):
         }
 
 
-def _agree(one: Floats, other: Floats, allowed: Floats) -> np.ndarray:
+def _agree(one: Floats, other: Floats, allowed: Floats) -> Bools:
     """By row, at every draw at which the finer rule finds the row possible."""
     with np.errstate(invalid="ignore"):
         rounding = 2e-7 * np.abs(other)  # rows have seven significant figures
