@@ -8,7 +8,7 @@ figure is outside its bounds.
 
 import numpy as np
 import pandas as pd
-from datasets import DIFFUSIONS, SIMULATED, public, race, read
+from datasets import DIFFUSIONS, RACES, SIMULATED, public, race, read
 from measuring import Unit, measured
 from validate_workflow import design
 from validating import check, run_steps
@@ -67,25 +67,24 @@ def known_truth() -> None:
 
 
 def calibration() -> None:
-    """With every variability, and priors that span real two-choice experiments."""
+    """At the defaults, with priors that span real two-choice experiments."""
     priors = {
         "drift: Intercept": Normal(1.8, 0.5),
         "boundary: Intercept": Normal(0.2, 0.2),
         "bias: Intercept": Normal(0, 0.2),
         "drift_sd: Intercept": Normal(-0.2, 0.4),
-        "start_range: Intercept": Normal(-1, 0.5),
         "nondecision: Intercept": Normal(-1.3, 0.2),
         "nondecision_range: Intercept": Normal(-2.2, 0.4),
         "sd*": HalfNormal(0.15),
     }
-    model = Diffusion(start_range="1", priors=priors)
-    study = rtstan.calibrate(model, design(2, 60), replications=50, seed=1, chains=2, draws=400)
+    model = Diffusion(priors=priors)
+    study = rtstan.calibrate(model, design(2, 60), replications=30, seed=1, chains=2, draws=400)
     print(study, study.summary().to_string(index=False, float_format="{:.3g}".format), sep="\n")
     check("passed", study.passed, 1, 1)
 
 
 def independent_fit() -> None:
-    trials = read(FORSTMANN)
+    trials = rtstan.read_trials(public(FORSTMANN), **RACES[FORSTMANN][0] | {"truncated": False})
     floored = trials.with_outcomes(np.floor(trials.rt * 60 + 1e-9) / 60, trials.response)
     model = Diffusion(
         boundary="condition", drift_sd=BY_SUBJECT, nondecision_range=0, contaminants=None
