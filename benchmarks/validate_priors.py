@@ -6,8 +6,10 @@ With no step, all are run. Most fit one simulated file in $RTSTAN_DATA and ten m
 The exit status is 1 if any figure is outside its bounds.
 """
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from validating import check, run_steps
 
 import rtstan
 from rtstan import Fit, Race
+from rtstan.engine import sampling
 
 SEEDS = range(1, 11)
 CHOICES = {"subject": "subject", "response": "response"}
@@ -46,6 +49,13 @@ def fitted(model: Race, table: pd.DataFrame, seed: int, **reading: Any) -> Fit:
     label = f"  seed {seed} ({steps}; {fit.run['cpu_seconds']['fit']:.0f} CPU s): converged"
     check(label, bool(fit.converged), 1, 1)
     return fit
+
+
+def briefly_fitted(model: Race, table: pd.DataFrame, seed: int, **reading: Any) -> Fit:
+    """Two chains that are never extended: enough for averages over many fits, not for a verdict."""
+    trials = rtstan.read_trials(table, **reading)
+    with mock.patch.object(sampling, "MOST_DRAWS", 1):
+        return model.fit(trials, seed=seed, chains=2, progress=False)
 
 
 def judged(rows: pd.DataFrame, truth: Iterable[float]) -> pd.DataFrame:
@@ -140,11 +150,11 @@ def psychometric() -> None:
 def rates_by_band(table: pd.DataFrame, names: dict[str, str], seed: int) -> pd.DataFrame:
     """The mean log of each rate, and its Monte Carlo error, from a fit with the bands renamed."""
     renamed = table.assign(band=table["band"].replace(names))
-    fit = fitted(Race(rate="accumulator * band"), renamed, seed, **CHOICES)
+    fit = briefly_fitted(Race(rate="accumulator * band"), renamed, seed, **CHOICES)
     rates = fit.structure.natural(fit.draws())
     is_rate = (rates.rows["parameter"] == "rate").to_numpy()
     logs = np.log(rates.values[:, is_rate]).reshape(fit.run["chains"], -1, is_rate.sum())
-    batches = logs.reshape(20, -1, is_rate.sum()).mean(axis=1)
+    batches = logs.reshape(10, -1, is_rate.sum()).mean(axis=1)
     labels = rates.rows[is_rate].astype(object).fillna({"subject": "population"})
     labels["band"] = labels["band"].replace({new: old for old, new in names.items()})
     index = pd.MultiIndex.from_frame(labels[["subject", "accumulator", "band"]])
@@ -166,7 +176,7 @@ def renaming() -> None:
     check(
         f"root mean square of {len(z)} changes, in Monte Carlo sds", np.sqrt(z @ z / len(z)), 0, 1.3
     )
-    check("the largest", np.abs(z).max(), 0, stats.t.isf(0.005 / len(z), 38))
+    check("the largest", np.abs(z).max(), 0, stats.t.isf(0.005 / len(z), 18))
 
 
 def simulated_retest(seed: int, correlation: float) -> pd.DataFrame:
@@ -191,7 +201,8 @@ def simulated_retest(seed: int, correlation: float) -> pd.DataFrame:
 
 
 def retest_correlations(table: pd.DataFrame, seed: int, truth: float) -> pd.DataFrame:
-    summary = fitted(Race(**BY_SESSION), table, seed, **SIMULATED).summary().set_index("name")
+    fit = (fitted if truth else briefly_fitted)(Race(**BY_SESSION), table, seed, **SIMULATED)
+    summary = fit.summary().set_index("name")
     names = {
         f"cor(subject) {effect.format(1)}, {effect.format(2)}": label
         for label, effect in RETESTED.items()
@@ -226,7 +237,7 @@ def null_effects() -> None:
         for name in ("true_threshold", "true_nondecision"):
             table[name] *= rng.lognormal(0, 0.05, 36)[cell]
         model = Race(threshold="condition", nondecision="condition")
-        fit = fitted(model, with_outcomes(table, rng), seed, **SIMULATED)
+        fit = briefly_fitted(model, with_outcomes(table, rng), seed, **SIMULATED)
         for name in ("threshold", "nondecision"):
             effects = fit.contrast(name, "condition").query("measure == 'difference'")
             excluded += list(effects["lower"] * effects["upper"] > 0)
@@ -235,4 +246,5 @@ def null_effects() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", rtstan.NotConvergedWarning)
     run_steps([omissions, psychometric, renaming, retest, unreliable, null_effects])

@@ -8,20 +8,17 @@ outside its bounds.
 
 import warnings
 from collections.abc import Callable
-from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from datasets import SIMULATED
 from scipy import stats
 from simulators import POPULATION, subjects, with_outcomes
-from validate_priors import SEEDS, check_recovered, fitted, recovered, shared
+from validate_priors import SEEDS, briefly_fitted, check_recovered, fitted, recovered, shared
 from validating import check, run_steps
 
 import rtstan
 from rtstan import Fit, Race
-from rtstan.engine import sampling
 
 FITTED_SIZE = 10, 300  # subjects, and trials for each
 READ_SIZES = [(1, 300), (3, 200), (10, 300), (20, 60), (100, 40)]
@@ -51,15 +48,6 @@ TRIMMINGS = {
 def whole(seed: int, size: tuple[int, int] = FITTED_SIZE, tail: str = "usual") -> pd.DataFrame:
     rng = np.random.default_rng([seed, *size])
     return with_outcomes(subjects(*size, rng, TAILS[tail]), rng)
-
-
-def briefly_fitted(
-    table: pd.DataFrame, seed: int, model: Race | None = None, **reading: Any
-) -> Fit:
-    """Two chains that are never extended: enough for averages over many fits, not for a verdict."""
-    trials = rtstan.read_trials(table, **SIMULATED, **reading)
-    with mock.patch.object(sampling, "MOST_DRAWS", 1):
-        return (model or Race()).fit(trials, seed=seed, chains=2, progress=False)
 
 
 def far_tail_fails(fit: Fit) -> bool:
@@ -94,7 +82,7 @@ def shared_file() -> None:
 def trimmed() -> None:
     for label, kept in TRIMMINGS.items():
         tables = {seed: whole(seed) for seed in SEEDS}
-        fits = [briefly_fitted(t[kept(t)], seed) for seed, t in tables.items()]
+        fits = [briefly_fitted(Race(), t[kept(t)], seed, **SIMULATED) for seed, t in tables.items()]
         print(f"       {label}: {sum(fit.trials.trimming_was_detected for fit in fits)} detected")
         check_recovered(label, pd.concat(map(recovered, fits)))
         check(f"{label}: sets that fail the far tail", sum(map(far_tail_fails, fits)), 0, 0)
@@ -112,7 +100,7 @@ def by_cell() -> None:
     table = table.assign(fastest=rt.transform("min"), slowest=rt.transform("max"))
     truth = stats.gmean(table.groupby("subject")["true_rate_correct"].first())
     for truncated, should_fail in [(None, 1), (("fastest", "slowest"), 0)]:
-        fit = briefly_fitted(table, 1, Race(threshold="emphasis"), truncated=truncated)
+        fit = briefly_fitted(Race(threshold="emphasis"), table, 1, **SIMULATED, truncated=truncated)
         rate = fit.estimates().query("subject.isna() and match == True")["mean"].item()
         print(f"       truncated={truncated}: the matching rate's error is {rate / truth - 1:.1%}")
         check("  the far tail fails", far_tail_fails(fit), should_fail, should_fail)
@@ -123,7 +111,7 @@ def widening() -> None:
     ratios, n_failed = [], 0
     for seed in SEEDS:
         plain, observed = (
-            briefly_fitted(whole(seed), seed, truncated=truncated)
+            briefly_fitted(Race(), whole(seed), seed, **SIMULATED, truncated=truncated)
             for truncated in (False, (None, "observed"))
         )
         n_failed += far_tail_fails(plain)

@@ -33,7 +33,8 @@ def as_draws(family, values, share=(0.0,)):
     columns = [0, 2, 1] if family in ("exponential", "constant") else [0, 2, 1, 3]
     theta = np.log(np.atleast_2d(values)[:, None, columns] / 1000)
     n = len(theta)
-    return {"theta": theta, "share": np.tile(share, (n, 1, 1)), "w": np.zeros((n, 0, 0))}
+    unused = {"beta": np.zeros((n, 2)), "w": np.zeros((n, 0, 0))}  # by the likelihood
+    return {"theta": theta, "share": np.tile(share, (n, 1, 1)), **unused}
 
 
 def anywhere(family, rt):
