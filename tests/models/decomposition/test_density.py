@@ -24,7 +24,7 @@ TYPICAL = np.array([300.0, 700, 240, 45])
 def bound(family, rt, **arguments):
     """The model on one subject's RTs in ms, padded to the least number of trials."""
     frame = pd.DataFrame({"rt": np.r_[rt, np.linspace(450, 600, 10)]})
-    trials = rtstan.read_trials(frame, subject=None, unit="ms", **arguments)
+    trials = rtstan.read_trials(frame, subject=None, unit="ms", **{"truncated": False} | arguments)
     return rtstan.Decomposition(family).bind(trials)
 
 
@@ -254,7 +254,7 @@ def near_typical(structure, n, spread=0.1):
     }
     centre = [typical.get(column, 0) for column in structure.design.column_names]
     draws = structure.prior_draws(n, rng)
-    draws["share"][:] = 0.02
+    draws["share"][:], draws["beta"][:] = 0.02, draws["beta"][0]  # so the shares' prior is constant
     return draws | {"theta": rng.normal(centre, spread, draws["theta"].shape)}
 
 
@@ -306,16 +306,26 @@ def test_the_prior_is_the_one_that_is_printed(simulated, arguments):
     trials = in_conditions(simulated, keep="subject == 'b'")
     structure = rtstan.Decomposition(**arguments).bind(trials)
     data, on_prior_scale = sampling_data(structure), structure.hierarchy.reported_beta
+    data["shift"] = np.zeros(2)
     raw = np.random.default_rng(0).normal(0, 6, (6, data["K"]))
     with open_program("decomposition", data | {"weight": 0 * data["weight"]}) as program:
         found = program.gradients({"beta_raw": raw, "z": np.zeros((6, 1, 2))})[0]
 
-    priors = [structure.priors[name] for name in structure.labels()["coefficient"]]
-    mean, sd = [getattr(prior, "mean", 0) for prior in priors], [prior.sd for prior in priors]
+    priors = [structure.priors[name] for name in structure.design.coefficients["name"]]
+    marginals = [
+        stats.t(*prior.arguments)
+        if prior.family == "student_t"
+        else stats.norm(getattr(prior, "mean", 0), prior.sd)
+        for prior in priors
+    ] + [stats.norm(np.log(0.003), 1.5)] * len(structure.contaminants.shares)
     steps, expected = 1e-6 * np.eye(data["K"]), []
     for beta in data["beta_centre"] + 0.1 * raw:
         slopes = on_prior_scale(beta + steps) - on_prior_scale(beta - steps)
-        log_prior = stats.norm.logpdf(on_prior_scale(beta), mean, sd).sum()
+        log_prior = sum(m.logpdf(x) for m, x in zip(marginals, on_prior_scale(beta), strict=True))
+        # The subject's shares are held at x = 0, and their prior depends on the medians.
+        medians = np.exp(beta[len(priors) :])
+        odds = np.log(2) ** 2 / data["share_trials"]
+        log_prior += stats.betaprime.logpdf(odds, 0.5, 1, scale=3 * medians).sum()
         expected.append(log_prior + np.linalg.slogdet(slopes)[1])
     assert np.diff(found) == pytest.approx(np.diff(expected), abs=1e-6)
 
@@ -355,5 +365,6 @@ def test_every_vector_over_rows_is_struct_of_arrays():
     lines = memory_patterns("decomposition").splitlines()
     assert {"vector[M] density: SoA", "vector[(N + L)] log_row: SoA"} <= set(lines)
     small = ("beta", "sd_raw", "] sd:", "correlation", "precision", "centre", "log_intercepts_ret")
+    small += ("subject_factor", "effect_factor", "coefficients_log_prior")
     others = [line for line in lines if line.endswith(": AoS")]
     assert [line for line in others if not any(word in line for word in small)] == []
