@@ -15,6 +15,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import rtstan
+from rtstan.engine import sampling
 from rtstan.engine.compiler import memory_patterns, programs
 from rtstan.engine.pilot import subject_likelihood
 from rtstan.families import MODEL_NAMES
@@ -307,6 +308,8 @@ def test_a_tiny_fit_saves_loads_predicts_and_scores(name, small_trials, tmp_path
 @pytest.mark.parametrize("name", MODELS)
 def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_trials, monkeypatch):
     monkeypatch.setattr(cyclic_hierarchy, "draw_population", plausible_cyclic_population)
+    monkeypatch.setattr(sampling, "MOST_DRAWS", 1)  # whether the fits converge is not in question
+    monkeypatch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1] * 2)
     model, make_trials = MODELS[name]
     study = rtstan.calibrate(
         model, make_trials(small_trials), replications=2, **TINY | {"draws": 200}
