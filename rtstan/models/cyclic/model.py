@@ -1,7 +1,7 @@
 """`CyclicRace`: the model of Kunkel et al. (2019)."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -77,7 +77,8 @@ class CyclicRace(StagedModel):
         self, trials: Trials, settings: Settings | None = None, **learned: Any
     ) -> CyclicStructure:
         design = CyclicDesign(self.factor, tuple(self.periods), self.knots, self.position, trials)
-        mixture = TwoStage().mixture(**learned) if self.contaminants else MIXTURES[None]
+        plain = replace(MIXTURES[None], pooled=False)
+        mixture = TwoStage().mixture(**learned) if self.contaminants else plain
         return CyclicStructure(design, mixture, self.priors, trials, settings)
 
     def _sample(

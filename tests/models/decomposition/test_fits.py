@@ -68,7 +68,9 @@ def test_one_subject_s_posterior_matches_importance_sampling(simulated):
     log_weight += stats.lognorm.logpdf(mean, 1, scale=np.exp(-1))
     log_weight += stats.norm.logpdf(x[:, 1], 0.7, 1.5) + stats.norm.logpdf(x[:, 2], -1.5, 0.35)
     log_weight += stats.halfnorm.logpdf(sd, scale=0.05) + x[:, 3]
-    log_weight += stats.beta.logpdf(share, 0.5, 10) + x[:, 4]
+    odds, medians = share[:, None] / (1 - share[:, None]), 0.003 * np.exp(1.5 * nodes)
+    of_odds = stats.betaprime.pdf(odds, 0.5, 1, scale=3 * medians) @ weights
+    log_weight += np.log(of_odds) - 2 * np.log1p(-share) + x[:, 4]
     weight = special.softmax(log_weight)
     assert 1 / (weight**2).sum() > 1000
 
@@ -259,7 +261,7 @@ def test_simulated_components_have_their_moments(family, variance, excess_kurtos
         ({"decision_mean": "trial + (trial || subject)"}, "intercepts all vary by subject"),
         ({"decision_mean": "1 + (1 | true_outlier)"}, "by subject only, not by true_outlier"),
         ({"decision_mean": "conditon"}, "In the decision_mean formula"),
-        ({"sensorimotor_mean": 0.24}, "under a millisecond"),
+        ({"sensorimotor_mean": 0.24}, "under 1 ms"),
         ({"sensorimotor_mean": 2400}, "whole RT has a mean of"),
         ({"sensorimotor_mean": 240, "start": {"sensorimotor_mean": 200}}, "has no start"),
         ({"sensorimotor_sd": 0}, "cannot be fixed at 0"),

@@ -103,7 +103,7 @@ def test_bad_arguments_are_refused_before_stan_runs(small_trials, monkeypatch, a
 
 def test_seconds_given_for_data_in_ms_are_refused(small_trials):
     trials = rtstan.read_trials(small_trials.table.eval("rt = 1000 * rt"), **COLUMNS)
-    with pytest.raises(InputError, match="under a millisecond"):
+    with pytest.raises(InputError, match="under 1 ms"):
         Race(nondecision=0.25).describe(trials)
     assert "nondecision = 250 ms" in Race(nondecision=250).describe(trials)
 
