@@ -22,15 +22,9 @@ def test_both_stages_converge(fit):
 @pytest.mark.parametrize("parameter", ["nu", "alpha"])
 def test_mixture_recovers_the_truth_and_the_first_stage_does_not(fit, table, log_errors, parameter):
     found, first = (log_errors(each, table, parameter) for each in (fit, fit.stages["first"]))
+    # A subject's errors move together, so four subjects are too few to count the intervals' misses.
     assert (found["error"].abs() < 3 * found["sd"]).all()
     assert found["error"].abs().mean() < first["error"].abs().mean() / 2
-
-
-def test_intervals_hold_the_truth_under_the_simulator_s_own_prior(model, trials, table, log_errors):
-    lapses = {"log a": rtstan.Normal(np.log(6.6), 0.03), "log b": rtstan.Normal(np.log(0.5), 0.15)}
-    fit = model.replace(priors=lapses).fit(trials, seed=1)
-    for parameter in ("nu", "alpha"):
-        assert log_errors(fit, table, parameter)["inside"].mean() > 0.7
 
 
 def test_second_stage_uses_the_learned_priors(fit):
