@@ -94,7 +94,7 @@ def test_a_file_that_lost_its_checksum_does_not_pass_as_an_old_one(whole, tmp_pa
 def test_a_saved_fit_is_ordinary_netcdf(small_fit, path):
     with xr.open_datatree(path) as tree:
         assert tree["posterior"].to_dataset().equals(small_fit.posterior)
-        assert tree.attrs["rtstan_format"] == storage.read(path).format == 2
+        assert tree.attrs["rtstan_format"] == storage.read(path).format == 3
 
 
 @pytest.mark.parametrize("name", ["race", "cyclic"])
@@ -106,23 +106,30 @@ def test_zeros_in_a_format_1_file_are_refused(tmp_path, name):
             rtstan.load(tmp_path / "fit.nc")
 
 
+@pytest.fixture(scope="module")
+def unpooled_fit(small_trials):
+    """It has the variables that a fit had in format 1."""
+    model = rtstan.Race(threshold="emphasis", priors={"shares": "dirichlet(10, 0.5, 0.5)"})
+    return model.fit(small_trials, seed=1)
+
+
 @pytest.fixture
-def as_format_1(small_fit, tmp_path):
+def as_format_1(unpooled_fit, tmp_path):
     """A larger file than those in `saved`, in which a block of zeros can fall inside one array."""
-    tree = storage._tree(small_fit._contents())
+    tree = storage._tree(unpooled_fit._contents())
     tree.attrs["rtstan_format"] = 1
     data = bytes(tree.to_netcdf(engine="h5netcdf"))
     (tmp_path / "old.nc").write_bytes(data)
-    assert rtstan.load(tmp_path / "old.nc").posterior.equals(small_fit.posterior)
+    assert rtstan.load(tmp_path / "old.nc").posterior.equals(unpooled_fit.posterior)
     return data
 
 
 @pytest.mark.parametrize("part", ["lp", "acceptance_rate", "tree_depth", "per_trial"])
-def test_zeros_beside_a_format_1_files_draws_are_refused(small_fit, as_format_1, tmp_path, part):
+def test_zeros_beside_a_format_1_files_draws_are_refused(unpooled_fit, as_format_1, tmp_path, part):
     if part == "per_trial":
-        stored = small_fit.tables[part].to_parquet()
+        stored = unpooled_fit.tables[part].to_parquet()
     else:
-        stored = small_fit.sample_stats[part].to_numpy().tobytes()
+        stored = unpooled_fit.sample_stats[part].to_numpy().tobytes()
     (tmp_path / "old.nc").write_bytes(zeroed(as_format_1, as_format_1.index(stored) + 1024, 1024))
     with pytest.raises(InputError, match="damaged"):
         rtstan.load(tmp_path / "old.nc")

@@ -18,7 +18,7 @@ from rtstan.engine.processes import run_all
 from rtstan.engine.sources import Sources
 from rtstan.engine.toolchain import EXE, Toolchain
 
-_COMPILER_BYTES = 3 * 2**30  # the memory to allow for each compiler
+_COMPILER_BYTES = 6 * 2**30  # the memory to allow for each compiler
 
 
 def build(wanted: list[Sources], flags: Flags, toolchain: Toolchain) -> list[Path]:
@@ -38,7 +38,7 @@ def _build(targets: dict[Path, Sources], main: Path, flags: Flags, toolchain: To
     names = [each.name for each in targets.values()]
     cache.announce(
         f"compiling {', '.join(names)} with CmdStan {toolchain.version} "
-        "(once; a minute or two for each program)"
+        "(once; a few minutes for each program)"
     )
     with cache.workspace() as work:
         for each in targets.values():

@@ -82,6 +82,6 @@ def _explained(wanted: list[Sources]) -> Iterator[None]:
                 "its compiler take 1.2 GB), or set RTSTAN_CACHE to a folder on another disk."
             )
         elif "Killed" in cause:
-            cause += "\nThe usual reason is too little memory: each compiler needs about 3 GB."
+            cause += "\nThe usual reason is too little memory: each compiler needs about 6 GB."
         names = ", ".join(each.name for each in wanted)
         raise ToolchainError(f"Could not compile {names}: {cause}") from None

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtstan.arrays import Bools, Floats, Ints
 from rtstan.errors import InputError, suggest
-from rtstan.trials.extremes import NOTES, observed_bound, sets_bound
+from rtstan.trials.extremes import FURTHER_TAKEN, NOTES, observed_bound, sets_bound
 from rtstan.trials.request import OBSERVED, OPEN, SIDES, Bound, times_of
 
 Kind = Literal["choice", "accuracy", "response", "simple"]
@@ -284,6 +284,8 @@ class Trials:
         if self.conditioned is None:
             return self
         times = times_of(self.truncated)
+        if FURTHER_TAKEN in self.notes and (declared := self.arguments["truncated"][1]):
+            times = times[0], declared / self.per_second
         return dataclasses.replace(
             self,
             truncated=None if times == OPEN else times,

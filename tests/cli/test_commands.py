@@ -79,7 +79,7 @@ def test_check_passes_the_columns_on(data, capsys):
         (["false"], None),
         (["0.1", "observed"], [0.1, "observed"]),
         (["none", "limit"], [0, "limit"]),
-        ([], ["observed", "observed"]),
+        ([], [0, "observed"]),
     ],
 )
 def test_truncation_may_be_observed_denied_or_a_column(data, tmp_path, capsys, words, expected):

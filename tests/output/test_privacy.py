@@ -58,7 +58,8 @@ def fit(small_fit, data):
     trials.table.attrs["author"] = "Jane Doe"
     trials = dataclasses.replace(trials, column_notes={"email": "It holds s1@example.org."})
     fit = dataclasses.replace(small_fit, trials=trials)
-    elbows = {"elbows": pd.DataFrame({"used": [True]})}  # which every fit in stages has
+    # Every fit in stages has these.
+    elbows = {"elbows": pd.DataFrame({"used": [True]}), "lapse_priors": pd.DataFrame({"n": [1]})}
     return dataclasses.replace(fit, stages={"first": fit}, tables=fit.tables | elbows)
 
 

@@ -110,6 +110,7 @@ def test_declared_bounds_stand_unless_the_rts_end_well_short_of_them():
     assert not inferences(read(table, truncated=False)).count("abruptly")
     further = read(table, truncated=(0.2, 3))
     assert further.truncated == (0.2, "observed") and "trimmed further" in inferences(further)
+    assert further.without_varying_bounds().truncated == (0.2, 3)
     whole = simulated()
     assert "abruptly" not in inferences(read(whole, keep="rt < 1", truncated=(None, 1)))
     mixed = read(whole, truncated=(0.2, "observed"))
