@@ -29,7 +29,9 @@ def test_the_density_is_averaged_over_the_range(model, theta, decision, bare_tri
     ends = np.array([elapsed, elapsed - 0.15])
     larger, smaller = np.where(is_early, decision.logcdf(ends), decision.logsf(ends[::-1]))
     expected = larger + np.log(-np.expm1(smaller - larger) / 0.15)
-    assert structure.log_likelihood(draws, trials)[0] == pytest.approx(expected, abs=1e-4)
+    # The relative tolerance only matters below integrals.REMOTE, where less is promised.
+    found = structure.log_likelihood(draws, trials)[0]
+    assert found == pytest.approx(expected, abs=1e-4, rel=1e-4 / -integrals.REMOTE)
 
 
 def test_a_race_without_a_range_has_no_trace_of_one(small_trials):
