@@ -6,6 +6,7 @@ The densities themselves are compared with independent values in each family's o
 import dataclasses
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -250,9 +251,9 @@ def test_only_small_variables_lose_struct_of_arrays_storage(program):
     functions += r"|\w+_no_response_probability_(j|odd|side)"  # constants, one for each image
     inlined = rf"inline_(effects_log_density_inline_)?({functions})_\w+"
     lines = memory_patterns(program).splitlines()
-    names = [line.rpartition("]")[2] for line in lines if line.endswith(": AoS")]
+    names = [line.split()[-2] for line in lines if line.endswith(": AoS")]
     assert any(line.endswith(" log_row: SoA") for line in lines)
-    assert [n for n in names if not re.fullmatch(f" ({small}|{inlined}): AoS", n)] == []
+    assert [n for n in names if not re.fullmatch(f"({small}|{inlined}):", n)] == []
 
 
 def test_each_family_has_its_program():
@@ -311,8 +312,8 @@ def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_tri
     monkeypatch.setattr(sampling, "MOST_DRAWS", 1)  # whether the fits converge is not in question
     monkeypatch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1] * 2)
     model, make_trials = MODELS[name]
-    study = rtstan.calibrate(
-        model, make_trials(small_trials), replications=2, **TINY | {"draws": 200}
-    )
+    with ThreadPoolExecutor(2) as threads:  # other processes would not see those limits
+        options = TINY | {"draws": 200, "executor": threads}
+        study = rtstan.calibrate(model, make_trials(small_trials), replications=2, **options)
     assert study.n_failed == 0
     assert len(study.runs) == 2

@@ -25,8 +25,8 @@ def trimmed(small_trials):
     table = small_trials.table
     rt = table.groupby("subject")["rt"]
     kept = (table["rt"] - rt.transform("mean")).abs() < 2 * rt.transform("std")
-    trials = rtstan.read_trials(table[kept], **COLUMNS)
-    assert trials.trimming_was_detected
+    trials = rtstan.read_trials(table[kept & (table["rt"] > 0.38)], **COLUMNS)
+    assert trials.trimming_was_detected and trials.truncated == ("observed", "observed")
     return trials
 
 

@@ -47,6 +47,9 @@ def race_cases():
     if hasattr(rtstan, "LogNormalRace"):
         model = rtstan.LogNormalRace(meanlog="match * emphasis", nondecision=0.2)
         yield "lognormal", model, rtstan.read_trials(table, correct_response="stimulus", **CHOICES)
+    if hasattr(rtstan, "Diffusion"):
+        model = rtstan.Diffusion(boundary="emphasis")
+        yield "diffusion", model, rtstan.read_trials(table, correct_response="stimulus", **CHOICES)
 
 
 def cases():
