@@ -18,6 +18,7 @@ from rtstan.models.cyclic.structure import CyclicStructure
 from rtstan.models.cyclic.whitening import whitening
 from rtstan.models.shared.driver import sample_checked
 from rtstan.models.shared.likelihood import Likelihood
+from rtstan.models.shared.softplus import inverse_softplus
 
 
 def estimate(
@@ -80,6 +81,6 @@ def _approximate_parameters(design: CyclicDesign, pilot: Pilot) -> tuple[Variabl
     centre = {name: np.zeros(values.shape) for name, values in spread.items()} | {
         "log_precision": -2 * np.log([scales[name] for name in hierarchy.SCALES]),
         "subject_log_precision": np.full((n, 3), np.log(shape / rate)),
-        "rho_raw": root + np.log(-np.expm1(-root)),
+        "rho_raw": inverse_softplus(root),
     }
     return centre, spread

@@ -9,6 +9,7 @@ import numpy as np
 
 from rtstan.arrays import Floats
 from rtstan.models.decomposition.parameters import MEANS
+from rtstan.models.shared.softplus import inverse_softplus
 
 SD_UNIT = 0.01  # seconds, at a time scale of 1
 
@@ -43,7 +44,7 @@ def to_coordinates(
         third = np.log((variance + np.sqrt(variance**2 + 4 * product)) / 2) / 2
     if "sensorimotor_sd" in estimated:
         softplus = np.exp(sd) / sd_unit
-        fourth = softplus + np.log(-np.expm1(-softplus))
+        fourth = inverse_softplus(softplus)
     return np.stack([first, second, third, fourth], axis=-1)
 
 

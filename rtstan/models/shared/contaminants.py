@@ -11,6 +11,7 @@ from scipy.special import ndtr
 from rtstan.arrays import Floats, Ints
 from rtstan.design import Normal, Pooled, Prior
 from rtstan.models.shared.mixture import ACCURACY, LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
+from rtstan.models.shared.softplus import inverse_softplus
 from rtstan.structure import Draws, Quantities
 from rtstan.trials import Trials
 
@@ -124,11 +125,11 @@ class Contaminants:
         """Their columns of theta: draws by subjects by columns."""
         share = draws["share"]
         odds = share / (1 - share.sum(axis=2, keepdims=True))
-        columns = [_inverse_softplus(np.sqrt(odds * self._share_trials[:, None]))]
+        columns = [_unconstrained(np.sqrt(odds * self._share_trials[:, None]))]
         if self.coefficients:
             shared = draws["beta"][:, None, -len(self.coefficients) :].repeat(odds.shape[1], axis=1)
             if self._is_bounded:
-                shared[..., -1] = _inverse_softplus(shared[..., -1] - self._chance_logit())
+                shared[..., -1] = _unconstrained(shared[..., -1] - self._chance_logit())
             columns.insert(0, shared)
         if self.learns_lapses:
             columns.append(np.log(draws["lapse"]))
@@ -204,9 +205,8 @@ def _shares(odds: Floats) -> Floats:
     return odds / (1 + odds.sum(axis=-1, keepdims=True))
 
 
-def _inverse_softplus(y: Floats) -> Floats:
-    y = np.maximum(y, LEAST)
-    return y + np.log(-np.expm1(-y))
+def _unconstrained(y: Floats) -> Floats:
+    return inverse_softplus(np.maximum(y, LEAST))
 
 
 def _named(share: Floats, lapse: Floats) -> Draws:

@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from rtstan.arrays import Floats, Ints
 from rtstan.design import LKJ, FisherNormal, Prior
 from rtstan.design.exchangeable import level_sets, tie_equal_priors
+from rtstan.models.shared.softplus import inverse_softplus
 
 
 class Group:
@@ -138,4 +139,4 @@ def approximate_groups(
         pairs.append((of_raw + group.correlated + 2) ** -0.5)
     ratio = sd / sd_scale  # which is softplus(sd_raw)
     spread = (information * (np.expm1(-ratio) / ratio) ** 2 + 0.7) ** -0.5
-    return ratio + np.log(-np.expm1(-ratio)), spread, pairs
+    return inverse_softplus(ratio), spread, pairs
