@@ -308,7 +308,7 @@ class Fit:
         groups = check_groups(self.structure, replicates.trials, by)
         were_fitted = trials is None or mostly_among(trials, self.trials)
         at_draws = self._at_single_draws(replicates.trials) if were_fitted else []
-        return verdict.judge(replicates, groups, at_draws)
+        return verdict.judge(replicates, groups, at_draws, self.structure.remedy)
 
     def loo(self, executor: Executor | None = None) -> Loo:
         """How well the model predicts each trial when it is left out, by PSIS; per second of RT."""

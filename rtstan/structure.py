@@ -96,6 +96,10 @@ class Structure(ABC):
     def fixed_in_words(self) -> list[str]:
         return [f"{name} = {value:g} {self.units[name]}" for name, value in self.fixed.items()]
 
+    def remedy(self, misfit: str) -> str:
+        """The next model to try for one of rtstan/families/misfits.py, if there is one."""
+        return ""
+
     def labels(self) -> Mapping[str, Sequence[Any]]:
         """The posterior's coordinates that follow from the design, for checking a saved fit."""
         return {}

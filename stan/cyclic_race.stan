@@ -32,14 +32,27 @@
 // The program has three uses. It samples; or it gives a pilot each subject's log likelihood and
 // its gradient at a given theta; or it evaluates the likelihood at D given draws.
 functions {
-  #include functions/numerics.stan
-  #include functions/averaging.stan
-  #include families/race.stan
-  #include functions/intervals.stan
   #include functions/likelihood.stan
+  #include families/race.stan
   #include functions/contaminants.stan
   #include functions/cyclic.stan
   #include functions/printing.stan
+
+  /** cyclic_values, of data. */
+  vector data_values(data matrix theta, data matrix rate_design, data matrix basis,
+                     array[] int nu_at, array[] int alpha_at) {
+    return cyclic_values(theta, rate_design, basis, nu_at, alpha_at);
+  }
+  void data_values() {}  // an overload: see functions/digits.stan
+
+  /** The contaminant_parameters of each row of theta, whose shares start at column `first`. */
+  matrix contaminants_of(matrix theta, int first, data vector trials, data matrix kind) {
+    matrix[rows(theta), rows(kind)] eta_raw = theta[:, first:(first + rows(kind) - 1)];
+    matrix[rows(theta), cols(theta) - first - rows(kind) + 1] log_a_and_b
+      = theta[:, (first + rows(kind)):cols(theta)];
+    matrix[rows(theta), 4] odds = exp(share_log_odds(eta_raw, trials)) * kind;
+    return contaminant_parameters(odds, log_a_and_b);
+  }
 }
 data {
   int<lower=0, upper=1> sampling;
@@ -55,24 +68,22 @@ data {
   int<lower=1> T;  // distinct trial numbers
   matrix[K, T] basis;
 
-  // The rows: N responses, then L intervals with E edges (functions/intervals.stan).
+  // The rows: N responses, then L intervals, of which the last E - L are closed.
   int<lower=0> N;
   int<lower=1> L;
   int<lower=L, upper=2 * L> E;
   vector[N + L] weight;  // how many trials a row stands for; negative for a denominator
-  vector<lower=0>[N] rt;
-  vector<lower=0>[E] edge_time;
-  array[N] int<lower=1, upper=J> rt_subject;
-  array[E] int<lower=1, upper=J> edge_subject;
+  vector<lower=0>[N + L] row_time;  // an RT, or an interval's start
+  vector<lower=0>[E - L] end_time;
+  array[N + L] int<lower=1, upper=J> row_subject;
 
   // The V distinct pairs of a nu (among subjects by R) and an alpha (among subjects by T by
-  // processes). cyclic_values makes a table of them, in which each RT and each edge finds the rate
-  // and the threshold of its winner, and then those of its loser.
+  // processes). cyclic_values makes a table of them, in which each row finds the rate and the
+  // threshold of its winner, and then those of its loser.
   int<lower=1> V;
   array[V] int<lower=1, upper=J * R> nu_at;
   array[V] int<lower=1, upper=2 * J * T> alpha_at;
-  array[2, 2, N] int<lower=1, upper=2 * J * T + V> rt_cell;
-  array[2, 2, E] int<lower=1, upper=2 * J * T + V> edge_cell;
+  array[4, N + L] int<lower=1, upper=2 * J * T + V> race_cell;
 
   // The contaminants (section 3.3.1, and functions/contaminants.stan).
   int<lower=0, upper=3> shares;
@@ -82,10 +93,7 @@ data {
   vector<lower=0>[shares + 1] concentration;  // m, of P_eta
   vector[2] lapse_prior_mean;  // of P_a and P_b
   vector<lower=0>[2] lapse_prior_sd;
-  int<lower=1> g_size;
-  vector<lower=0>[g_size] g;
-  array[g_size] int<lower=1, upper=4 * J> g_column;
-  array[N + L + 1] int<lower=1, upper=g_size + 1> g_start;
+  matrix<lower=0>[N + L, 5] g;
   int<lower=4 + H + 2 * K + shares + 2 * learn_lapses,
       upper=4 + H + 2 * K + shares + 2 * learn_lapses> C;  // columns of theta
 
@@ -108,21 +116,19 @@ data {
   array[D] matrix[J, C] theta_draws;
 }
 transformed data {
-  vector[0] no_range;  // nothing varies from trial to trial, so there is nothing to average over
-  vector[0] no_weights;
-  array[0] int no_points;
+  int contaminant_columns = learn_lapses ? 6 : 4;
   int first_phi = 4 + H + 1;
   int first_eta = first_phi + 2 * K;
   array[2] int side = {1, -1};  // of delta, for the two processes
 
-  array[L] int interval_subject = edge_subject[:L];
-  vector[N] rt_weight = weight[:N];
-  vector[L] interval_weight = weight[(N + 1):];
-  vector[E] edge = edge_time + zero_time();
-  vector[N] log_rt = log(rt);
-  vector[E] log_edge = log(edge);
-  matrix[0, 2] no_go_rule;  // empty, since every response is seen
-  int classifying = D > 0 && !pointwise;
+  // There is no nondecision time, so it and its range are the table's last value, which is zero.
+  // Nothing varies from trial to trial, so the only rule for integrals is the midpoint.
+  int zero = 2 * J * T + V + 1;
+  tuple(int, vector[N + L], vector[E - L], vector[N + L], array[N + L] int, matrix[N + L, 5]) layout
+    = (N, row_time, end_time, weight, row_subject, g);
+  tuple(array[6, N + L] int, int, array[3, N + L] int, tuple(matrix[1, 2], array[2] int)) process
+    = (append_array(rep_array(zero, 2, N + L), race_cell), 2,
+       {rep_array(1, N + L), rep_array(1, N + L), rep_array(0, N + L)}, ([[0.5, 1]], {1, 2}));
 }
 parameters {
   vector[5 * sampling] log_precision;
@@ -210,78 +216,6 @@ transformed parameters {
     mu_phi_j = each_mean_jacobian(subject_z[:, 4], rep_vector(mu_phi, J),
                                   rep_vector(square(tau_mu_phi), J), mean_phi, phi_noise);
   }
-
-  // The likelihood. It stands in this block because Stan runs no other for all three uses.
-  real log_density = 0;  // with the priors of the shares, a and b
-  array[D] real draw_total;
-  matrix[(N + L) * pointwise, D] draw_rows = rep_matrix(log_density, (N + L) * pointwise, D);
-  matrix[(N + L) * classifying, 2] mean_probability = rep_matrix(log_density, (N + L) * classifying, 2);
-  for (d in 1:max(D, 1)) {
-    // rep_matrix and += are the way into struct-of-arrays storage; plain = is not.
-    matrix[J, C] coefficients = rep_matrix(0 * sum(probe), J, C);
-    if (sampling) {
-      coefficients += theta;
-    } else if (piloting) {
-      coefficients += pilot_theta;
-    } else {
-      coefficients += theta_draws[d];
-    }
-
-    // G and the trials that never start, each times its odds, and the prior P_eta.
-    matrix[J, shares] eta_raw = coefficients[:, first_eta:(first_eta + shares - 1)];
-    matrix[J, shares] log_odds = share_log_odds(eta_raw, share_trials);
-    matrix[J, 4] odds = exp(log_odds) * share_kind;
-    vector[J] mixture_prior = share_log_prior(eta_raw, log_odds, concentration);
-    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
-    vector[N] at_rt = contaminant[:N];
-    vector[L] in_interval = contaminant[(N + 1):];
-
-    // H times its odds, and the priors P_a and P_b.
-    vector[N * learn_lapses] log_h_at_rt;
-    vector[L * learn_lapses] h_in_interval;
-    if (learn_lapses) {
-      matrix[J, 2] log_a_and_b = coefficients[:, (C - 1):];
-      vector[J] odds_h = odds[:, 2];
-      vector[J] log_half_odds = log_odds[:, 2] - log2();
-      vector[E] h_past_edge = lapse_survival(odds_h, log_a_and_b, log_edge, edge_subject);
-      log_h_at_rt = lapse_log_density(log_half_odds, log_a_and_b, log_rt, rt_subject);
-      h_in_interval = between_edges(h_past_edge, L);
-      in_interval += h_in_interval;
-      mixture_prior += lapse_log_prior(log_a_and_b, lapse_prior_mean, lapse_prior_sd);
-    }
-
-    // The race F, added to them.
-    vector[2 * J * T + V] value = cyclic_values(coefficients, rate_design, basis, nu_at, alpha_at);
-    vector[N] log_response = log_likelihood_of_responses(rt, value, rt_cell, at_rt, log_h_at_rt,
-                                                         no_range, no_weights, no_points);
-    vector[L] log_interval = log_likelihood_of_intervals(edge, value, edge_cell, in_interval, no_go_rule,
-                                                         no_range, no_weights, no_points);
-    real total = dot_product(rt_weight, log_response) + dot_product(interval_weight, log_interval);
-    log_density = total + sum(mixture_prior);
-
-    // What the pilot and the evaluation read.
-    if (piloting) {
-      log_density += dot_product(probe, mixture_prior)
-                     + dot_product(probe[rt_subject] .* rt_weight, log_response)
-                     + dot_product(probe[interval_subject] .* interval_weight, log_interval);
-    } else if (!sampling) {
-      vector[N + L] log_row;
-      log_row[:N] = log_response;
-      log_row[(N + 1):] = log_interval;
-      draw_total[d] = total;
-      if (pointwise) {
-        draw_rows[:, d] = log_row;
-      } else if (learn_lapses) {
-        matrix[J, 4] odds_g = diag_post_multiply(odds, one_hot_vector(4, 1));
-        vector[N + L] g_part = contaminant_term(odds_g, g, g_column, g_start);
-        vector[N + L] log_h_part;
-        log_h_part[:N] = log_h_at_rt;
-        log_h_part[(N + 1):] = log(h_in_interval);
-        mean_probability[:, 1] = mean_probability[:, 1] + exp(log(g_part) - log_row) / D;
-        mean_probability[:, 2] = mean_probability[:, 2] + exp(log_h_part - log_row) / D;
-      }
-    }
-  }
 }
 model {
   // The paper's N(a, b) has variance b, where Stan's normal takes the sd.
@@ -321,13 +255,56 @@ model {
     inv_square(tau_phi) ~ gamma(1, 1);
     inv_square(tau_mu_phi) ~ gamma(1, 1);
   }
-  target += log_density;
+
+  if (sampling || piloting) {
+    // rep_matrix and += are the way into struct-of-arrays storage; plain = is not.
+    matrix[J, C] coefficients = rep_matrix(0 * sum(probe), J, C);
+    if (sampling) {
+      coefficients += theta;
+    } else {
+      coefficients += pilot_theta;
+    }
+
+    // The priors P_eta, P_a and P_b, which a pilot counts with the likelihood.
+    matrix[J, shares] eta_raw = coefficients[:, first_eta:(first_eta + shares - 1)];
+    matrix[J, shares] log_odds = share_log_odds(eta_raw, share_trials);
+    vector[J] mixture_prior = share_log_prior(eta_raw, log_odds, concentration);
+    if (learn_lapses) {
+      matrix[J, 2] log_a_and_b = coefficients[:, (C - 1):];
+      mixture_prior += lapse_log_prior(log_a_and_b, lapse_prior_mean, lapse_prior_sd);
+    }
+    target += sum(mixture_prior);
+    if (piloting) {
+      target += dot_product(probe, mixture_prior);
+    }
+
+    // The likelihood: the race F, with G, H and the trials that never start.
+    vector[zero] value = cyclic_values(coefficients, rate_design, basis, nu_at, alpha_at);
+    matrix[J, contaminant_columns] contaminants
+      = contaminants_of(coefficients, first_eta, share_trials, share_kind);
+    array[2 * J * C + 1] int theta_digits = to_digits(coefficients);
+    array[2 * J * contaminant_columns + 1] int contaminant_digits = to_digits(contaminants);
+    target += dot_product(
+      likelihood(data_values(to_data(theta_digits, J, C), rate_design, basis, nu_at, alpha_at),
+                 to_data(contaminant_digits, J, contaminant_columns), layout, process).2,
+      tangent_inputs(value, contaminants, probe));
+  }
 }
 generated quantities {
-  array[D] real log_likelihood = draw_total;
+  array[D] real log_likelihood;
   // Each row's probability of being from G and from H, as means over the draws.
-  matrix[(N + L) * classifying, 2] contaminant_probability = mean_probability;
-  for (d in 1:(D * pointwise)) {
-    print_encoded(draw_rows[:, d]);
+  matrix[(N + L) * (D > 0 && !pointwise), 2] contaminant_probability
+    = rep_matrix(0, (N + L) * (D > 0 && !pointwise), 2);
+  for (d in 1:D) {
+    vector[zero] value = data_values(theta_draws[d], rate_design, basis, nu_at, alpha_at);
+    matrix[J, contaminant_columns] contaminants
+      = contaminants_of(theta_draws[d], first_eta, share_trials, share_kind);
+    matrix[N + L, 3] by_row = likelihood(value, contaminants, layout, process).1;
+    log_likelihood[d] = dot_product(weight, by_row[:, 1]);
+    if (pointwise) {
+      print_encoded(by_row[:, 1]);
+    } else {
+      contaminant_probability += by_row[:, 2:] / D;
+    }
   }
 }

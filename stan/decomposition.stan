@@ -100,8 +100,7 @@ data {
   int<lower=1> L;
   int<lower=L, upper=2 * L> E;
   vector[N + L] weight;  // how many trials a row stands for; negative for a denominator
-  array[N] int<lower=1, upper=J> rt_subject;
-  array[E] int<lower=1, upper=J> edge_subject;
+  array[N + L] int<lower=1, upper=J> row_subject;
 
   // The M times at which f is needed, and the cell of each of the four parameters there. They are
   // the N responses, and then the nodes of integrals over a tail of f. tail_constant + tail_weight * f
@@ -122,10 +121,7 @@ data {
   vector<lower=1>[J] share_trials;
   int<lower=0, upper=1> pooled;
   vector<lower=0>[(shares + 1) * (1 - pooled)] concentration;
-  int<lower=1> g_size;
-  vector<lower=0>[g_size] g;
-  array[g_size] int<lower=1, upper=4 * J> g_column;
-  array[N + L + 1] int<lower=1, upper=g_size + 1> g_start;
+  matrix<lower=0>[N + L, 5] g;
 
   // The change of variables that the pilot found (functions/whitening.stan).
   vector[K * sampling] beta_centre;
@@ -146,7 +142,7 @@ transformed data {
   int first_median = first_share - pooled * shares;
   int evaluations = D * (1 - expecting);
   int classifying = evaluations > 0 && !pointwise;
-  array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
+  matrix[N + L, 4] g_of_kind = g[:, :4];
   matrix[C, 4] pick = rep_matrix(0, C, 4);
   for (p in 1:4) {
     if (intercept[p]) {
@@ -205,7 +201,7 @@ transformed parameters {
       share_prior += share_log_prior(share_raw, log_odds, concentration);
     }
     matrix[J, 4] odds = exp(log_odds) * share_kind;
-    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
+    vector[N + L] contaminant = (g_of_kind .* odds[row_subject]) * ones_vector(4);
 
     // The sum of the components. Decision time is a Wald with this threshold and rate.
     matrix[0, 0] no_items = rep_matrix(0 * sum(probe), 0, 0);
@@ -288,7 +284,7 @@ generated quantities {
   matrix[N * expecting, 3] expected = rep_matrix(0, N * expecting, 3);
   for (d in 1:(D * expecting)) {
     matrix[J, 4] odds = exp(share_log_odds(theta_draws[d, :, first_share:], share_trials)) * share_kind;
-    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
+    vector[N + L] contaminant = (g_of_kind .* odds[row_subject]) * ones_vector(4);
     matrix[0, 0] no_items;
     matrix[J, C] coefficient
       = on_link_scale(theta_draws[d], pick, log_fixed, intercept, family, sd_unit);

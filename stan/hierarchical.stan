@@ -25,16 +25,32 @@
 // The program has three uses. It samples; or it gives a pilot each subject's log likelihood and
 // its gradient at a given theta; or it evaluates the likelihood at D given draws.
 functions {
-  #include functions/numerics.stan
-  #include functions/averaging.stan
-  #include family.stan
-  #include functions/intervals.stan
   #include functions/likelihood.stan
+  #include family.stan
   #include functions/contaminants.stan
   #include functions/priors.stan
   #include functions/effects.stan
   #include functions/whitening.stan
   #include functions/printing.stan
+
+  /** cell_values, of data. */
+  vector data_values(data matrix theta, data matrix w, data vector design, array[] int column,
+                     array[] int start, array[] int linked, data vector fixed) {
+    return cell_values(theta, w, design, column, start, linked, fixed);
+  }
+  void data_values() {}  // an overload: see functions/digits.stan
+
+  /** The contaminant_parameters of each row of theta, whose columns are numbered by `first`. */
+  matrix contaminants_of(matrix theta, array[] int first, data vector trials, data matrix kind,
+                         int chance_responses) {
+    matrix[rows(theta), first[3] - first[2]] share_raw = theta[:, first[2]:(first[3] - 1)];
+    matrix[rows(theta), first[2] - first[1]] accuracy = theta[:, first[1]:(first[2] - 1)];
+    matrix[rows(theta), cols(theta) - first[3] + 1] lapse = theta[:, first[3]:cols(theta)];
+    if (chance_responses) {
+      accuracy = above_chance(accuracy, chance_responses);
+    }
+    return contaminant_parameters(contaminant_odds(share_log_odds(share_raw, trials), kind, accuracy), lapse);
+  }
 }
 data {
   int<lower=0, upper=1> sampling;
@@ -81,43 +97,25 @@ data {
   array[design_size] int<lower=1, upper=J * C + I * Q> design_column;
   array[V - n_fixed + 1] int<lower=1, upper=design_size + 1> design_start;
 
-  // The rows: N responses, then L intervals with E edges (functions/intervals.stan).
+  // The rows: N responses, then L intervals, of which the last E - L are closed.
   int<lower=0> N;
   int<lower=1> L;
   int<lower=L, upper=2 * L> E;
   vector[N + L] weight;  // how many trials a row stands for; negative for a denominator
-  vector<lower=0>[N] rt;
-  vector<lower=0>[E] edge_time;
-  array[N] int<lower=1, upper=J> rt_subject;
-  array[E] int<lower=1, upper=J> edge_subject;
-  int<lower=0> nodes;  // for go/no-go only
-  matrix<lower=0, upper=1>[nodes, 2] rule;
+  vector<lower=0>[N + L] row_time;  // an RT, or an interval's start
+  vector<lower=0>[E - L] end_time;
+  array[N + L] int<lower=1, upper=J> row_subject;
 
-  // The cell that holds each parameter of each accumulator, for each RT and each edge.
-  int<lower=1> accumulators;
-  int<lower=1> family_parameters;
-  array[accumulators, family_parameters, N] int<lower=1, upper=V> rt_cell;
-  array[accumulators, family_parameters, E] int<lower=1, upper=V> edge_cell;
-  array[N] int<lower=1, upper=V> rt_nondecision;
-  array[E] int<lower=1, upper=V> edge_nondecision;
-
-  // The points of each RT and each edge (functions/averaging.stan); none if nothing is averaged over.
-  // Each is one of the nodes, which have a lag, a weight and any position in the family's own range.
-  int<lower=0, upper=1> ranged;  // whether the nondecision time has a range
-  array[N * ranged] int<lower=1, upper=V> rt_range;
-  array[E * ranged] int<lower=1, upper=V> edge_range;
-  array[2] int<lower=0> points;
-  int<lower=0> point_nodes;
-  int<lower=0, upper=1> positioned;
-  vector<lower=0, upper=1>[point_nodes] node_lag;
-  vector<lower=0, upper=1>[point_nodes] node_weight;
-  array[point_nodes * positioned] int<lower=1, upper=V> node_position;
-  array[points[1]] int<lower=1, upper=N> rt_row;
-  array[points[2]] int<lower=1, upper=E> edge_row;
-  array[points[1]] int<lower=1, upper=point_nodes> rt_node;
-  array[points[2]] int<lower=1, upper=point_nodes> edge_node;
-  array[(N + 1) * (points[1] > 0)] int<lower=1, upper=points[1] + 1> rt_first;
-  array[(E + 1) * (points[2] > 0)] int<lower=1, upper=points[2] + 1> edge_first;
+  // For each row, the cells of its nondecision time, of that time's range and of each accumulator's
+  // parameters; and its rules for the integrals within it (functions/likelihood.stan).
+  int<lower=1> responses;
+  int<lower=1, upper=responses> accumulators;
+  int<lower=3> row_parameters;
+  array[row_parameters, N + L] int<lower=1, upper=V> cell;
+  int<lower=1> rules;
+  array[3, N + L] int<lower=0, upper=rules> rule;
+  array[rules + 1] int<lower=1> rule_start;
+  matrix<lower=0, upper=1>[rule_start[rules + 1] - 1, 2] rule_nodes;
 
   // Contaminants (functions/contaminants.stan). The last columns of theta are the log of each
   // pooled share's median odds, the lapses' accuracy, the shares, and the lapses' log a and log b;
@@ -132,10 +130,7 @@ data {
   vector<lower=0>[(shares + 1) * (1 - pooled)] concentration;
   vector[2] lapse_prior_mean;
   vector<lower=0>[2] lapse_prior_sd;
-  int<lower=1> g_size;
-  vector<lower=0>[g_size] g;
-  array[g_size] int<lower=1, upper=4 * J> g_column;
-  array[N + L + 1] int<lower=1, upper=g_size + 1> g_start;
+  matrix<lower=0>[N + L, 5] g;
 
   // The change of variables that the pilot found (functions/whitening.stan).
   vector[K * sampling] beta_centre;
@@ -158,27 +153,18 @@ data {
   array[D] matrix[I, Q] w_draws;
 }
 transformed data {
+  int contaminant_columns = learn_lapses ? 6 : 4;
   int last_share = C - 2 * learn_lapses;
   int first_share = last_share - shares + 1;
   int first_accuracy = first_share - learn_accuracy;
   int first_median = first_accuracy - pooled * shares;
-  array[N + L] int row_subject = append_array(rt_subject, edge_subject[:L]);
-  int rt_points = max(N, points[1]);
-  int edge_points = max(E, points[2]);
-  vector[points[1]] rt_lag = node_lag[rt_node];
-  vector[points[2]] edge_lag = node_lag[edge_node];
-  vector[points[1]] rt_weight = node_weight[rt_node];
-  vector[points[2]] edge_weight = node_weight[edge_node];
-  array[accumulators, family_parameters + positioned * (N > 0), rt_points] int rt_point_cell
-    = point_cells(rt_cell, rt_row, node_position[head(rt_node, positioned * points[1])]);
-  array[accumulators, family_parameters + positioned, edge_points] int edge_point_cell
-    = point_cells(edge_cell, edge_row, node_position[head(edge_node, positioned * points[2])]);
-  vector[N] log_rt = log(rt);
-  vector[E] log_edge = log(edge_time + zero_time());
-  // A lapse with its own a and b chooses at random. In go/no-go, one of its choices is not seen.
-  real seen_lapses = 1 - (nodes > 0) * inv(accumulators);
-  int classifying = D > 0 && !pointwise;
-  array[2] vector[4] fast_and_slow = {[1, 0, 0, 0]', [0, 1, 1, 0]'};
+  array[3] int first_column = {first_accuracy, first_share, last_share + 1};
+  int chance_responses = bound_accuracy * responses;
+  tuple(int, vector[N + L], vector[E - L], vector[N + L], array[N + L] int, matrix[N + L, 5]) layout
+    = (N, row_time, end_time, weight, row_subject, g);
+  tuple(array[row_parameters, N + L] int, int, array[3, N + L] int,
+        tuple(matrix[rows(rule_nodes), 2], array[rules + 1] int)) process
+    = (cell, accumulators, rule, (rule_nodes, rule_start));
 }
 parameters {
   vector[K * sampling] beta_raw;
@@ -222,112 +208,12 @@ transformed parameters {
       }
     }
   }
-
-  // The likelihood. It stands in this block because Stan runs no other for all three uses.
-  real log_density = 0;  // with the priors of the contaminants' parameters
-  array[D] real draw_total;
-  matrix[(N + L) * pointwise, D] draw_rows = rep_matrix(log_density, (N + L) * pointwise, D);
-  matrix[(N + L) * classifying, 2] mean_probability = rep_matrix(log_density, (N + L) * classifying, 2);
-  for (d in 1:max(D, 1)) {
-    // rep_matrix and += are the way into struct-of-arrays storage; plain = is not.
-    matrix[J, C] theta = rep_matrix(0 * sum(probe), J, C);
-    matrix[I, Q] item = rep_matrix(0 * sum(probe), I, Q);
-    if (sampling) {
-      theta += subject_coefficients(beta, u, from_population, from_subject);
-      item += w;
-    } else if (piloting) {
-      theta += pilot_theta;
-      item += pilot_w;
-    } else {
-      theta += theta_draws[d];
-      item += w_draws[d];
-    }
-
-    // The contaminants.
-    matrix[J, shares] share_raw = theta[:, first_share:last_share];
-    matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
-    matrix[J, learn_accuracy] accuracy = theta[:, first_accuracy:(first_share - 1)];
-    if (bound_accuracy) {
-      accuracy = above_chance(accuracy, accumulators);
-    }
-    matrix[J, 4] odds = contaminant_odds(log_odds, share_kind, accuracy);
-    vector[J] contaminant_prior = rep_vector(0 * sum(probe), J);
-    if (pooled) {
-      matrix[J, shares] log_median = theta[:, first_median:(first_accuracy - 1)];
-      contaminant_prior += pooled_share_log_prior(share_raw, log_odds, log_median);
-    } else {
-      contaminant_prior += share_log_prior(share_raw, log_odds, concentration);
-    }
-    vector[N + L] contaminant = contaminant_term(odds, g, g_column, g_start);
-    vector[N] at_rt = contaminant[:N];
-    vector[L] in_interval = contaminant[(N + 1):];
-    vector[N * learn_lapses] log_lapse_at_rt;
-    vector[L * learn_lapses] lapse_in_interval;
-    if (learn_lapses) {
-      matrix[J, 2] lapse = theta[:, (C - 1):];
-      vector[J] log_weight = log_odds[:, 2] - log(accumulators);
-      vector[J] seen_odds = seen_lapses * odds[:, 2];
-      vector[E] lapse_at_edge = lapse_survival(seen_odds, lapse, log_edge, edge_subject);
-      log_lapse_at_rt = lapse_log_density(log_weight, lapse, log_rt, rt_subject);
-      lapse_in_interval = between_edges(lapse_at_edge, L);
-      in_interval += lapse_in_interval;
-      contaminant_prior += lapse_log_prior(lapse, lapse_prior_mean, lapse_prior_sd);
-    }
-
-    // The family, mixed with them.
-    vector[V] value = cell_values(theta, item, design, design_column, design_start, linked, fixed_value);
-    vector[N] rt_elapsed = rt - value[rt_nondecision];
-    vector[E] edge_elapsed = edge_time - value[edge_nondecision];
-    vector[N] t = positive_part(rt_elapsed);
-    vector[E] edge = positive_part(edge_elapsed);
-    vector[N * ranged] rt_span = value[rt_range];
-    vector[E * ranged] edge_span = value[edge_range];
-    vector[N * ranged] rt_started;
-    vector[E * ranged] edge_started;
-    if (ranged) {
-      rt_started = started_share(t, rt_span);
-      edge_started = started_share(edge, edge_span);
-      rt_span = rt_span .* rt_started;
-      edge_span = edge_span .* edge_started;
-    }
-    vector[rt_points] rt_point = point_times(t, rt_span, rt_row, rt_lag);
-    vector[edge_points] edge_point = point_times(edge, edge_span, edge_row, edge_lag);
-    vector[N + L] log_row;
-    log_row[:N] = log_likelihood_of_responses(rt_point, value, rt_point_cell, at_rt, log_lapse_at_rt,
-                                              rt_started, rt_weight, rt_first);
-    log_row[(N + 1):] = log_likelihood_of_intervals(edge_point, value, edge_point_cell, in_interval,
-                                                    rule, edge_started, edge_weight, edge_first);
-    real total = dot_product(weight, log_row);
-    log_density = total + sum(contaminant_prior);
-
-    // What the pilot and the evaluation read.
-    if (piloting) {
-      log_density += dot_product(probe, contaminant_prior)
-                     + dot_product(probe[row_subject] .* weight, log_row);
-    } else if (!sampling) {
-      draw_total[d] = total;
-    }
-    if (pointwise) {
-      draw_rows[:, d] = log_row;
-    }
-    for (k in 1:(2 * classifying)) {
-      matrix[J, 4] odds_of_kind = diag_post_multiply(odds, fast_and_slow[k]);
-      vector[N + L] part = contaminant_term(odds_of_kind, g, g_column, g_start);
-      if (k == 2 && learn_lapses) {
-        part[:N] = exp(log_lapse_at_rt - log_row[:N]);
-        part[(N + 1):] = exp(log(part[(N + 1):] + lapse_in_interval) - log_row[(N + 1):]);
-      } else {
-        part = exp(log(part) - log_row);
-      }
-      mean_probability[:, k] = mean_probability[:, k] + part / D;
-    }
-  }
 }
 model {
   if (sampling) {
     vector[K] beta_on_prior_scale = beta;
     if (bound_accuracy) {
-      beta_on_prior_scale[K] = above_chance([[beta[K]]], accumulators)[1, 1];
+      beta_on_prior_scale[K] = above_chance([[beta[K]]], responses)[1, 1];
       target += log_inv_logit(beta[K]);
     }
     target += coefficients_log_prior(beta_on_prior_scale, beta_prior_mean, beta_standardise,
@@ -348,13 +234,68 @@ model {
       target += effects_log_density(w, sd[second_sd], second_factor);
     }
   }
-  target += log_density;
+
+  if (sampling || piloting) {
+    // rep_matrix and += are the way into struct-of-arrays storage; plain = is not.
+    matrix[J, C] theta = rep_matrix(0 * sum(probe), J, C);
+    matrix[I, Q] item = rep_matrix(0 * sum(probe), I, Q);
+    if (sampling) {
+      theta += subject_coefficients(beta, u, from_population, from_subject);
+      item += w;
+    } else {
+      theta += pilot_theta;
+      item += pilot_w;
+    }
+
+    // The priors of the contaminants' parameters, which a pilot counts with the likelihood.
+    matrix[J, shares] share_raw = theta[:, first_share:last_share];
+    matrix[J, shares] log_odds = share_log_odds(share_raw, share_trials);
+    vector[J] contaminant_prior = rep_vector(0 * sum(probe), J);
+    if (pooled) {
+      matrix[J, shares] log_median = theta[:, first_median:(first_accuracy - 1)];
+      contaminant_prior += pooled_share_log_prior(share_raw, log_odds, log_median);
+    } else {
+      contaminant_prior += share_log_prior(share_raw, log_odds, concentration);
+    }
+    if (learn_lapses) {
+      matrix[J, 2] lapse = theta[:, (C - 1):];
+      contaminant_prior += lapse_log_prior(lapse, lapse_prior_mean, lapse_prior_sd);
+    }
+    target += sum(contaminant_prior);
+    if (piloting) {
+      target += dot_product(probe, contaminant_prior);
+    }
+
+    // The likelihood.
+    vector[V] value = cell_values(theta, item, design, design_column, design_start, linked, fixed_value);
+    matrix[J, contaminant_columns] contaminants
+      = contaminants_of(theta, first_column, share_trials, share_kind, chance_responses);
+    array[2 * J * C + 1] int theta_digits = to_digits(theta);
+    array[2 * I * Q + 1] int item_digits = to_digits(item);
+    array[2 * J * contaminant_columns + 1] int contaminant_digits = to_digits(contaminants);
+    target += dot_product(
+      likelihood(data_values(to_data(theta_digits, J, C), to_data(item_digits, I, Q), design,
+                             design_column, design_start, linked, fixed_value),
+                 to_data(contaminant_digits, J, contaminant_columns), layout, process).2,
+      tangent_inputs(value, contaminants, probe));
+  }
 }
 generated quantities {
-  array[D] real log_likelihood = draw_total;
+  array[D] real log_likelihood;
   // Each row's probability of being a fast guess and a slow lapse, as means over the draws.
-  matrix[(N + L) * classifying, 2] contaminant_probability = mean_probability;
-  for (d in 1:(D * pointwise)) {
-    print_encoded(draw_rows[:, d]);
+  matrix[(N + L) * (D > 0 && !pointwise), 2] contaminant_probability
+    = rep_matrix(0, (N + L) * (D > 0 && !pointwise), 2);
+  for (d in 1:D) {
+    vector[V] value
+      = data_values(theta_draws[d], w_draws[d], design, design_column, design_start, linked, fixed_value);
+    matrix[J, contaminant_columns] contaminants
+      = contaminants_of(theta_draws[d], first_column, share_trials, share_kind, chance_responses);
+    matrix[N + L, 3] by_row = likelihood(value, contaminants, layout, process).1;
+    log_likelihood[d] = dot_product(weight, by_row[:, 1]);
+    if (pointwise) {
+      print_encoded(by_row[:, 1]);
+    } else {
+      contaminant_probability += by_row[:, 2:] / D;
+    }
   }
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.checks.differences import from_best
-from rtstan.checks.loo import Fitted, leave_one_out
+from rtstan.checks.loo import leave_one_out
 from rtstan.errors import InputError
 from rtstan.structure import Structure
 from rtstan.trials import Trials
@@ -28,7 +28,8 @@ def compare(*fits: Any, executor: Executor | None = None, **named: Any) -> pd.Da
     `model`; `elpd` per second of RT, with `se` over trials and `se_subjects`; `elpd_diff` from the
     best, with `se_diff` over trials and `se_diff_subjects`; its 95% `margin`, which is over
     subjects if there are five or more, and the `verdict` from that; `p_loo`; `max_pareto_k`;
-    `n_unreliable` trials; and any `caveats`, each of which is also a warning.
+    `n_unreliable` trials; `failed_checks`, with how many of their comparisons failed; and any
+    `caveats`, each of which is also a warning.
     """
     models = _by_name(fits, named)
     (first, reference), *others = models.items()
@@ -50,12 +51,18 @@ def compare(*fits: Any, executor: Executor | None = None, **named: Any) -> pd.Da
                 "p_loo": loo.p_loo,
                 "max_pareto_k": loo.pointwise["pareto_k"].max(),
                 "n_unreliable": loo.n_unreliable,
+                "failed_checks": _failed_checks(models[name].checks()),
                 "caveats": " ".join(loo.caveats),
             }
         )
         for caveat in loo.caveats:
             warnings.warn(f"{name}: {caveat}", ComparisonWarning, stacklevel=2)
     return pd.DataFrame(rows)
+
+
+def _failed_checks(checks: pd.DataFrame) -> str:
+    failed = checks[checks["failed"] > 0].itertuples()
+    return ", ".join(f"{row.check} ({row.failed} of {row.comparisons})" for row in failed)
 
 
 def obstacle(one: Structure, other: Structure) -> str:
@@ -102,7 +109,7 @@ def _same_responses(a: Trials, b: Trials) -> bool:
     return np.array_equal(one, other)
 
 
-def _by_name(fits: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Fitted]:
+def _by_name(fits: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     for fit in [*(given.values() if isinstance(given, Mapping) else given), *named.values()]:
         if not hasattr(fit, "structure"):

@@ -10,8 +10,8 @@ truth (Johnson, 2007, Bayesian Analysis 2, 719-734). So coverage and independenc
 simulated counterpart to be compared with, are tested at single draws.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from rtstan.checks.coverage import compare_coverage, coverage
 from rtstan.checks.distributions import compare_quantiles
 from rtstan.checks.groups import Groups
 from rtstan.checks.replicates import Compared, Replicates
+from rtstan.families.misfits import FAST_ERRORS, LEADING_EDGE, SLOW_ERRORS, TAIL
 from rtstan.trials.wording import count
 
 FALSE_ALARMS = 0.002  # for each check, over all of its comparisons
@@ -56,7 +57,8 @@ class Gaps:
     """Comparisons: `z` is the gap in predictive sds, and `size` the gap itself.
 
     `extreme` says that no replicate was as far out as the data. Requiring that guards against
-    skewed and long-tailed statistics, for which a few sds mean little.
+    skewed and long-tailed statistics, for which a few sds mean little. `misfits` repeats over the
+    comparisons: it has what each would show if the data were below the prediction, and if above.
     """
 
     where: list[str]
@@ -66,13 +68,20 @@ class Gaps:
     extreme: Bools
     size: Floats
     show: Callable[[float], str] = "{:.1%}".format
+    misfits: Sequence[tuple[str, str]] = (("", ""),)
+
+    def misfit(self, k: int) -> str:
+        return self.misfits[k % len(self.misfits)][int(self.observed[k] > self.predicted[k])]
 
 
 def judge(
-    replicates: Replicates, conditions: list[Groups], at_draws: list[Replicates]
+    replicates: Replicates,
+    conditions: list[Groups],
+    at_draws: list[Replicates],
+    remedy: Callable[[str], str] = lambda misfit: "",
 ) -> pd.DataFrame:
-    """A row for each check that applies: how many `comparisons` it made, how many `failed`, and the
-    `worst`. `conditions` are the ways to group trials.
+    """A row for each check that applies: how many `comparisons` it made, how many `failed`, the
+    `worst`, and any `advice` from the model's `remedy`. `conditions` are the ways to group trials.
 
     `at_draws` are lots of replicates, each from one posterior draw. Held-out trials have none.
     """
@@ -88,11 +97,25 @@ def judge(
         limit = -stdtrit(max(len(replicates) - 1, 1), FALSE_ALARMS / (2 * made.sum()))
         failed: Bools = made & extreme & (z > limit) & (size > TOLERANCES[check])
         worst = np.argmax(np.where(failed, size, -1) if failed.any() else np.where(made, z, -1))
-        part, k = [(part, k) for part in parts for k in range(len(part.where))][worst]
+        places = [(part, k) for part in parts for k in range(len(part.where))]
+        part, k = places[worst]
         seen, expected = part.show(part.observed[k]), part.show(part.predicted[k])
         text = f"{part.where[k]}: observed {seen}, predicted {expected}"
-        rows.append((check, not failed.any(), made.sum(), failed.sum(), text))
-    return pd.DataFrame(rows, columns=["check", "passed", "comparisons", "failed", "worst"])
+        largest_first = sorted(np.flatnonzero(failed), key=lambda i: -size[i])
+        misfits = [Gaps.misfit(*places[i]) for i in largest_first]
+        advice = _advice(misfits, remedy)
+        rows.append((check, not failed.any(), made.sum(), failed.sum(), text, advice))
+    columns = ["check", "passed", "comparisons", "failed", "worst", "advice"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _advice(misfits: list[str], remedy: Callable[[str], str]) -> str:
+    mended: dict[str, list[str]] = {}
+    for misfit in filter(None, dict.fromkeys(misfits)):
+        mended.setdefault(remedy(misfit), []).append(misfit)
+    return " ".join(
+        f"For {' and '.join(kinds)}, try {way}." for way, kinds in mended.items() if way
+    )
 
 
 def in_words(checks: pd.DataFrame) -> str:
@@ -104,6 +127,7 @@ def in_words(checks: pd.DataFrame) -> str:
         return f"Predictive checks passed: {', '.join(checks['check'])}."
     lines = [
         f"  {row.check}: {row.failed} of {count(row.comparisons, 'comparison')}. Worst: {row.worst}"
+        + f"\n    {row.advice}" * bool(row.advice)
         for row in failed.itertuples()
     ]
     headline = "PREDICTIVE CHECKS FAILED: the model does not reproduce these features of the data."
@@ -154,7 +178,9 @@ def _shares(replicates: Replicates, groups: Groups) -> Gaps:
 def _accuracy_by_rt(replicates: Replicates, groups: Groups) -> Gaps:
     compared, n, _ = choices.compare_conditional_accuracy(replicates, groups)
     fifths = ["fastest", "second", "middle", "fourth", "slowest"]
-    return _proportions(_places(groups, [f"{name} fifth of RTs" for name in fifths]), compared, n)
+    gaps = _proportions(_places(groups, [f"{name} fifth of RTs" for name in fifths]), compared, n)
+    early, late = (FAST_ERRORS, SLOW_ERRORS), (SLOW_ERRORS, FAST_ERRORS)
+    return replace(gaps, misfits=[early, early, ("", ""), late, late])
 
 
 def _angle(share: Floats, n: Floats) -> Floats:
@@ -190,7 +216,12 @@ def _quantiles(replicates: Replicates, groups: Groups) -> Gaps:
     observed, predicted = compared.observed.ravel(), compared.centre().ravel()
     size = np.abs(predicted / observed - 1)
     show = f"{{:.4g}} {replicates.trials.unit}".format
-    return Gaps(_places(groups, names), observed, predicted, z, extreme, size, show)
+    of_any, of_errors = (
+        [(LEADING_EDGE,) * 2, ("", ""), ("", TAIL)],
+        [(FAST_ERRORS, SLOW_ERRORS)] * 3,
+    )
+    misfits = of_any + of_errors if replicates.has_accuracy else of_any
+    return Gaps(_places(groups, names), observed, predicted, z, extreme, size, show, misfits)
 
 
 def _held_out_coverage(replicates: Replicates, groups: Groups) -> Gaps:
@@ -224,7 +255,7 @@ def _far_tail(lots: list[Replicates], tail: float, groups: Groups) -> Gaps:
     size = np.abs(np.log(np.maximum(observed, np.finfo(float).tiny) / tail))
     where = _places(groups, [f"RTs beyond their {1 - tail:.1%} points"])
     z, predicted = _binomial_z(observed, n, tail), np.full(len(n), tail)
-    return Gaps(where, observed, predicted, z, n > 0, size, "{:.2%}".format)
+    return Gaps(where, observed, predicted, z, n > 0, size, "{:.2%}".format, [("", TAIL)])
 
 
 def _dependence(replicates: Replicates, at_draws: list[Replicates]) -> Gaps:

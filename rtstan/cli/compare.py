@@ -40,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
         if caveats:
             print(f"{name}: {caveats}")
     print("Best first. The elpd is per second of RT; elpd_diff is from the best.")
-    print(table.drop(columns="caveats").to_string(index=False, float_format="{:.2f}".format))
+    shown = table.drop(columns="caveats").replace({"failed_checks": {"": "none"}})
+    print(shown.to_string(index=False, float_format="{:.2f}".format))
     print(VERDICTS)
     if folder:
         with folder.staging() as stage:

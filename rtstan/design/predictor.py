@@ -61,7 +61,9 @@ class LinearPredictor:
         coding: Mapping[str, Any] | None = None,
     ) -> None:
         self.parameter, self.name = parameter, parameter.name
-        self.terms = formula.terms
+        if parameter.sets_scale:
+            formula = Formula(tuple(unique_terms([(), *formula.terms])), formula.groups)
+        self.terms, self._has_group_terms = formula.terms, bool(formula.groups)
         several_subjects = len(trials.subjects) > 1
         subject_terms = [g for g in formula.groups if g.group == SUBJECT and several_subjects]
         others = [g for g in formula.groups if g.group != SUBJECT]
@@ -102,11 +104,19 @@ class LinearPredictor:
             within = (tuple(a for a in term if a not in self.between) for term in formula.terms)
             subject_terms = [GroupTerm(tuple(unique_terms(within)), SUBJECT, correlated=True)]
         self.by_subject = self._varying(subject_terms, self.between, taken)
+        if parameter.sets_scale:
+            self._drop_intercepts()
         self.shared = list(dict.fromkeys(self.population + self.by_subject.columns))
+        self._origin = np.zeros(len(self.shared + self.by_second.columns))
+        if parameter.sets_scale:
+            frame = self.patterns.frame
+            reference = frame[~frame["match"].astype(bool)] if "match" in frame else frame
+            self._origin = self.matrix(reference).mean(axis=0)
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """The `shared` columns and then the second factor's, on a table of predictors."""
-        return design_matrix(self.shared + self.by_second.columns, self.encoders, frame)
+        values = design_matrix(self.shared + self.by_second.columns, self.encoders, frame)
+        return values - self._origin if self._origin.any() else values
 
     def checked_scales(self) -> dict[Column, float]:
         """Refuse aliased columns; return 1 / sd for those with a covariate, and 1 for the rest.
@@ -130,6 +140,21 @@ class LinearPredictor:
             scale = (covariance * correlation[np.ix_(members, members)]).sum() ** -0.5
             scales |= {numeric[k]: scale for k in members}
         return scales
+
+    def _drop_intercepts(self) -> None:
+        """Take them from a parameter that sets the scale, which no subject or item may move."""
+        self.population = [column for column in self.population if column.parts]
+        for varying in (each for each in (self.by_subject, self.by_second) if each.columns):
+            for columns in (varying.correlated, varying.independent):
+                columns[:] = [column for column in columns if column.parts]
+            for terms in (varying.correlated_terms, varying.independent_terms):
+                terms[:] = filter(None, terms)
+            if not varying.columns and self._has_group_terms:
+                raise InputError(
+                    f"The mismatching accumulator's {self.name} is 1 for everyone, to set the "
+                    "scale, so an intercept cannot vary. Write 'match + (match | subject)', or "
+                    "leave out the group term."
+                )
 
     def _check_variables(self) -> None:
         if "subject" in self.variables:

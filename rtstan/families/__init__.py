@@ -15,6 +15,7 @@ MODEL_NAMES = {
     "race": "Race",
     "lognormal": "LogNormalRace",
     "diffusion": "Diffusion",
+    "lba": "LBA",
 }
 
 

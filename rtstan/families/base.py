@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from rtstan.arrays import Floats, Ints
+from rtstan.families.misfits import LEADING_EDGE
 from rtstan.families.time_power import UP_TO_PROPORTIONAL, TimePower, log_at_time_scale
 
 TIME = "time"  # the unit of a parameter that is reported, and fixed, in the unit of the data
@@ -71,6 +72,11 @@ class Parameter:
     is_variability
         Whether it is a spread over trials. One subject's trials say little about that, so it has
         subject effects only if its formula asks for them. Its argument is keyword-only.
+    sets_scale
+        Whether it sets the scale of evidence: its linear predictor is then zero on average for a
+        mismatching accumulator (or for any, if no response is right), and has no intercept.
+    mends
+        The misfits for which a failed check suggests it.
     """
 
     name: str
@@ -88,6 +94,8 @@ class Parameter:
     is_log: bool = False
     toward: Literal["right", "upper"] | None = None
     is_variability: bool = False
+    sets_scale: bool = False
+    mends: tuple[str, ...] = ()
 
     def at_time_scale(self, time_scale: float) -> Self:
         """The row with its priors moved to another time scale, and rounded to be read easily.
@@ -126,6 +134,8 @@ class Parameter:
         )
         if self.default is None:
             default = "match, or accumulator if no response is right"
+        if self.default is None and self.sets_scale:
+            default = "match, or fixed at 1 if no response is right"
         if self.default is None and self.toward:
             default = '"1", or fixed at 0.5 if only accuracy is known'
         return f"{self.meaning} ({self.link.name} link; default: {default})"
@@ -151,6 +161,7 @@ NONDECISION_RANGE = Parameter(
     may_be_zero=True,
     time_power=UP_TO_PROPORTIONAL,
     is_variability=True,
+    mends=(LEADING_EDGE,),
 )
 
 
@@ -178,6 +189,10 @@ class Family:
     own_range
         A parameter that is the width of a uniform range, over which the family's Stan file leaves
         the average to be taken: its functions are given a position in that range.
+    stalls_with
+        A parameter which, unless it is zero, lets a decision never come.
+    plain
+        How many parameters its Stan file and simulator need if the rest are zero, if not all.
     """
 
     summary: str
@@ -189,6 +204,8 @@ class Family:
     n_responses: int | None = None
     nondecision_range: str | float = 0.0
     own_range: str | None = None
+    stalls_with: str | None = None
+    plain: int | None = None
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rtstan.arrays import Floats, Ints
 from rtstan.families.base import IDENTITY, LOG, LOGIT, Family, Parameter
+from rtstan.families.misfits import FAST_ERRORS, SLOW_ERRORS, TAIL
 from rtstan.families.race import finishing_times
 
 SETTLED = 1.5  # the time, over the squared boundary, by which the start is forgotten to 1e-9
@@ -119,6 +120,7 @@ FAMILY = Family(
             time_power=-0.5,
             may_be_zero=True,
             is_variability=True,
+            mends=(SLOW_ERRORS, TAIL),
         ),
         Parameter(
             "start_range",
@@ -130,6 +132,7 @@ FAMILY = Family(
             default=0.0,
             may_be_zero=True,
             is_variability=True,
+            mends=(FAST_ERRORS,),
         ),
     ),
     simulate=_simulate,

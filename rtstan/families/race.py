@@ -6,6 +6,7 @@ import numpy as np
 
 from rtstan.arrays import Floats, Ints
 from rtstan.families.base import LOG, Family, Parameter, first_to_finish
+from rtstan.families.misfits import FAST_ERRORS, SLOW_ERRORS, TAIL
 
 
 def finishing_times(threshold: Floats, rate: Floats, rng: np.random.Generator) -> Floats:
@@ -20,13 +21,21 @@ def finishing_times(threshold: Floats, rate: Floats, rng: np.random.Generator) -
 
 
 def _simulate(values: Mapping[str, Floats], rng: np.random.Generator) -> tuple[Floats, Ints]:
-    accumulators = zip(values["threshold"], values["rate"], strict=True)
-    return first_to_finish([finishing_times(*each, rng) for each in accumulators])
+    if "rate_sd" not in values:
+        accumulators = zip(values["threshold"], values["rate"], strict=True)
+        return first_to_finish([finishing_times(*each, rng) for each in accumulators])
+    size = values["rate"].shape
+    distance = values["threshold"] + values["start_range"] * rng.random(size)
+    rate = rng.normal(values["rate"], values["rate_sd"])
+    # Against its drift, an accumulator may never arrive. If it does, it takes as long as with it.
+    arrives = rng.exponential(size=size) > -2 * rate * distance
+    return first_to_finish(np.where(arrives, finishing_times(distance, np.abs(rate), rng), np.inf))
 
 
 def _start(mean: Floats, sd: Floats) -> dict[str, Floats]:
     rate = np.sqrt(mean) / sd
-    return {"rate": rate, "threshold": rate * mean}
+    threshold = rate * mean
+    return {"rate": rate, "threshold": threshold, "start_range": threshold / 3, "rate_sd": rate / 5}
 
 
 FAMILY = Family(
@@ -54,14 +63,44 @@ FAMILY = Family(
             per_accumulator=True,
             time_power=0.5,
         ),
+        Parameter(
+            "start_range",
+            LOG,
+            "evidence",
+            "the width of the range of starts over trials: how much more it may need",
+            intercept=(-1.2, 1.2),
+            effect_sd=0.3,
+            per_accumulator=True,
+            default=0.0,
+            may_be_zero=True,
+            time_power=0.5,
+            is_variability=True,
+            mends=(FAST_ERRORS,),
+        ),
+        Parameter(
+            "rate_sd",
+            LOG,
+            "evidence/s",
+            "the sd of the rate over trials",
+            intercept=(-0.7, 1.2),
+            effect_sd=0.3,
+            per_accumulator=True,
+            default=0.0,
+            may_be_zero=True,
+            time_power=-0.5,
+            is_variability=True,
+            mends=(SLOW_ERRORS, TAIL),
+        ),
     ),
     simulate=_simulate,
     start=_start,
-    methods="a race of Wald accumulators with unit noise and no start-point variability "
-    "(cf. Tillman et al., 2020)",
+    methods="a race of Wald accumulators with unit noise (cf. Tillman et al., 2020)",
     references={
         "Tillman et al., 2020": "Tillman, G., Van Zandt, T., & Logan, G. D. (2020). Sequential "
         "sampling models without random between-trial variability: The racing diffusion model of "
         "speeded decision making. Psychonomic Bulletin & Review, 27(5), 911–936."
     },
+    own_range="start_range",
+    stalls_with="rate_sd",
+    plain=2,
 )

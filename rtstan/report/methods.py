@@ -108,6 +108,7 @@ def _family(fit: Fit) -> Iterator[str]:
     what = f"RTs and choices among {n} responses as" if n > 1 else "RTs as the one-response case of"
     spread = " that was uniform over trials" * structure.ranges.nondecision
     yield f"We modelled {what} {structure.family.methods}, plus a nondecision time{spread}."
+    yield from structure.family_in_words()
     yield from filter(None, [structure.responses_in_words()])
     yield from _formulas(structure)
     yield from _mixture_and_priors(fit)

@@ -12,167 +12,162 @@
 // its start, and from then on only decays, as exp(-pi^2 t / (2 a^2)). So the sums are taken at no
 // later time than that, with few terms, and the rest of the decay is exact to 4e-7 of the result.
 //
-// value[cell[k, p]] is, for p from 1 to 5: the drift toward boundary k; a; the mean start, as a share
-// of the way to boundary k; e; and the width of the start's range, as a share of a. If that is not
-// zero, a sixth cell has the point's position in the range, from -1/2 to 1/2 (averaging.stan).
+// The process is a single accumulator, whose f is that of one response and whose S is the
+// probability of neither. The columns of p are m; a; the mean start, as a share of the way to that
+// response's boundary; e; and the width of the start's range, as a share of a.
 
 /** The t / a^2 past which the process has forgotten its start. */
 real settled_time() {
   return 1.1;
 }
 
-/** w for each row. The start's range is narrowed about its middle until it fits the boundaries. */
-vector start_distance(vector value, array[,,] int cell) {
-  vector[size(cell[1, 1])] w = value[cell[2, 3]];
-  if (size(cell[1]) > 5) {
-    vector[rows(w)] width = value[cell[1, 5]];
-    vector[rows(w)] room = 1 - abs(2 * w - 1);
-    w += value[cell[1, 6]] .* smaller(width, room);
+/**
+ * w, and its derivatives in the mean start and in the width of its range. That range is narrowed
+ * about its middle until it fits between the boundaries.
+ */
+tuple(vector, vector, vector) start_distance(matrix p, vector position) {
+  if (dot_self(p[:, 5]) == 0) {
+    return (1 - p[:, 3], rep_vector(-1, rows(p)), zeros_vector(rows(p)));
   }
-  return w;
-}
-
-/** The same for one row. */
-real row_start_distance(vector value, array[,] int cell) {
-  real w = element(value, cell[2, 3]);
-  if (size(cell[1]) > 5) {
-    w += element(value, cell[1, 6]) * fmin(element(value, cell[1, 5]), 1 - abs(2 * w - 1));
-  }
-  return w;
+  vector[rows(p)] lean = 2 * p[:, 3] - 1;
+  vector[rows(p)] excess = p[:, 5] - 1 + abs(lean);
+  vector[rows(p)] is_narrowed = 0.5 + 0.5 * sign_of(excess);
+  vector[rows(p)] offset_share = position - 0.5;
+  return (1 - p[:, 3] + offset_share .* (p[:, 5] - is_narrowed .* excess),
+          -1 - 2 * offset_share .* is_narrowed .* sign_of(lean), offset_share .* (1 - is_narrowed));
 }
 
 /** f(t), with k from -3 to 3. Each image's exponential is a product of the two nearest ones'. */
-vector response_density(vector t, vector value, array[,,] int cell) {
+matrix accumulator_density(vector t, matrix p, vector position) {
   int n = rows(t);
-  vector[rows(value)] squared = square(value);
-  vector[n] w = start_distance(value, cell);
-  vector[n] a2 = squared[cell[1, 2]];
-  vector[n] u = t ./ a2;
+  vector[n] w, by_start, by_width;
+  (w, by_start, by_width) = start_distance(p, position);
+  vector[n] inverse_a = inv(p[:, 2]);
+  vector[n] u = t .* square(inverse_a);
   vector[n] past = u - settled_time();
-  vector[n] late = past + abs(past);  // twice the time since settling
-  vector[n] h = inv(0.25 * late - 0.5 * u);  // -2 / min(u, settled_time())
-  vector[n] hw = h .* w;
-  vector[n] behind = exp(h - hw);
-  vector[n] beyond = exp(h + hw);
+  vector[n] late = above_zero(past);
+  vector[n] h = inv(u - late);
+
+  // Sums over the images, which stand at x = w + 2 k, of their exponentials times powers of x.
+  vector[n] log_behind = 2 * h .* (w - 1);
+  vector[n] log_beyond = -2 * h .* (w + 1);
+  vector[n] behind = exp_of_small(log_behind);
+  vector[n] beyond = exp_of_small(log_beyond);
   vector[n] both = behind .* beyond;
-  vector[n] behind2 = behind .* both;
-  vector[n] beyond2 = beyond .* both;
-  vector[n] images = w + behind .* (w - 2 + behind2 .* (w - 4 + behind2 .* both .* (w - 6)))
-                     + beyond .* (w + 2 + beyond2 .* (w + 4 + beyond2 .* both .* (w + 6)));
+  vector[n] behind2 = square(behind) .* both;
+  vector[n] beyond2 = square(beyond) .* both;
+  vector[n] behind3 = behind2 .* behind .* square(both);
+  vector[n] beyond3 = beyond2 .* beyond .* square(both);
+  vector[n] even0 = 1 + behind + beyond + behind2 + beyond2 + behind3 + beyond3;
+  vector[n] odd1 = 2 * (beyond - behind) + 4 * (beyond2 - behind2) + 6 * (beyond3 - behind3);
+  vector[n] even2 = 4 * (beyond + behind) + 16 * (beyond2 + behind2) + 36 * (beyond3 + behind3);
+  vector[n] odd3 = 8 * (beyond - behind) + 64 * (beyond2 - behind2) + 216 * (beyond3 - behind3);
+  vector[n] images = abs(w .* even0 + odd1) + 1e-100;
+  vector[n] squares = w .* (images + odd1) + even2;
+  vector[n] cubes = w .* (squares + w .* odd1 + 2 * even2) + odd3;
+  vector[n] inverse = inv(images);
+  vector[n] by_u = h .* (0.5 * h .* cubes .* inverse - 1.5);  // of the log of the driftless density
 
-  vector[n] ts = t + squared[cell[1, 4]] .* square(t);
-  vector[n] shortfall = value[cell[1, 2]] .* w - value[cell[1, 1]] .* t;
-  vector[n] exponent = square(shortfall) ./ ts + late .* (0.5 * square(pi()) - 0.25 * hw .* w ./ u);
-  return images .* exp(-0.5 * exponent) .* sqrt(h .* u ./ ts ./ a2 * (-inv(16 * pi()))) .* (-h);
+  vector[n] e2 = square(p[:, 4]);
+  vector[n] shrink = inv(1 + e2 .* t);
+  vector[n] z = p[:, 2] .* w;
+  vector[n] by_drift = (z - p[:, 1] .* t) .* shrink;
+  vector[n] drift = p[:, 1] + e2 .* by_drift;  // its mean, given a response at t
+  vector[n] by_w = (even0 - h .* squares) .* inverse + drift .* p[:, 2];
+
+  matrix[n, 7] terms;
+  terms[:, 1] = 0.5 * (log(square(images .* h .* square(inverse_a)) .* h .* shrink / (2 * pi()))
+                       - square(w) .* h - square(pi()) * late + z .* drift + p[:, 1] .* by_drift);
+  terms[:, 2] = by_u .* square(inverse_a) - 0.5 * (square(drift) + e2 .* shrink);
+  terms[:, 3] = by_drift;
+  terms[:, 4] = drift .* w - 2 * (by_u .* u + 1) .* inverse_a;
+  terms[:, 5] = by_w .* by_start;
+  terms[:, 6] = p[:, 4] .* (square(by_drift) - t .* shrink);
+  terms[:, 7] = by_w .* by_width;
+  return terms;
 }
 
-/** log f(t) for one row, exact where f underflows. */
-real response_log_density(real t, vector value, array[,] int cell) {
-  real a = element(value, cell[1, 2]);
-  real w = row_start_distance(value, cell);
-  real s = 1 + square(element(value, cell[1, 4])) * t;
-  real u = t / square(a);
-  real early = fmin(u, settled_time());
-  real images = 0;
-  for (k in -3:3) {
-    images += (w + 2 * k) * exp(-2 * k * (k + w) / early);
+/**
+ * The terms of S or 1 - S where a is 1, at a time u no later than settling, with derivatives in u,
+ * m, e^2 and w. The images stand at j + 2 w - 1 for odd j and at j for even j, and the odd ones are
+ * subtracted. Their densities cancel at each boundary, and so does much of their derivatives.
+ */
+matrix unsettled_probability(vector u, vector m, vector e2, vector w, int finished) {
+  int n = rows(u);
+  vector[n] s = 1 + e2 .* u;
+  vector[n] scale = inv(sqrt(u .* s));
+  vector[n] h = 0.5 * inv(u);
+  vector[n] free_upper = (w - m .* u) .* scale;  // the boundaries, standardised, with no images
+  vector[n] free_lower = free_upper - scale;
+  vector[n] nearer = abs(abs(free_upper - 0.5 * scale) - 0.5 * scale);
+  vector[n] log_scale = log_phi(nearer);
+  vector[n] log_upper = log_phi(free_upper) - log_scale;
+  vector[n] log_lower = log_phi(free_lower) - log_scale;
+
+  matrix[n, 5] scaled = rep_matrix(0, n, 5);
+  int reach = 2;  // the images further out are each under exp(-19) of the nearest
+  while (square(reach) < 1 + 38 * max(u)) {
+    reach += 1;
   }
-  return log(images / square(a)) - 0.5 * log(2 * pi() * s) - 1.5 * log(early)
-         - square(a * w - element(value, cell[1, 1]) * t) / (2 * t * s)
-         - 0.5 * (u - early) * (square(pi()) + square(w) / (u * early));
-}
-
-/** log P(x < a standard normal). */
-real log_upper_tail(real x) {
-  real log_tail = log(0.5 * scaled_erfc((x < 0 ? -x : x) / sqrt2())) - 0.5 * square(x);
-  return x < 0 ? log1m_exp(log_tail) : log_tail;
-}
-
-// In the rest, times and distances are in units in which a is 1. The images stand at j + 2 w - 1 for
-// odd j and at j for even j, and the odd ones are subtracted. The time past settling, `late`, counts
-// as a wait with no net movement: it divides m and e^2 by 1 + e^2 late, and takes a factor out of S.
-
-/** log(S(t) / (1 - S(t))) for one row, exact in both tails. */
-real no_response_log_odds(real t, vector value, array[,] int cell) {
-  real a = element(value, cell[1, 2]);
-  real w = row_start_distance(value, cell);
-  real u = fmin(t / square(a), settled_time());
-  real late = t / square(a) - u;
-  real e2 = square(a * element(value, cell[1, 4]));
-  real shrink = inv(1 + e2 * late);
-  real m = shrink * a * element(value, cell[1, 1]);
-  real s = 1 + shrink * e2 * u;
-  real scale = inv_sqrt(u * s);
-
-  real log_free = 0;  // log I(0): that the process would be inside if there were no boundaries
-  real log_outside = 0;  // and that it would not
-  array[2] real log_images = {negative_infinity(), negative_infinity()};  // the other even ones; the odd
-  for (j in -7:7) {
+  for (j in (-reach):reach) {
     int odd = abs(j) % 2;
-    real c = j + odd * (2 * w - 1);
-    real middle = (w - 0.5 - m * u - c * s) * scale;
-    real near = log_upper_tail((middle < 0 ? -middle : middle) - 0.5 * scale);
-    real far = log_upper_tail((middle < 0 ? -middle : middle) + 0.5 * scale);
-    real log_image = c * m + 0.5 * square(c) * shrink * e2 + log_diff_exp(near, far);
-    if (j == 0) {
-      log_free = log_image;
-      log_outside = log_sum_exp(log_upper_tail(0.5 * scale - middle), log_upper_tail(0.5 * scale + middle));
-    } else {
-      log_images[odd + 1] = log_add(log_images[odd + 1], log_image);
+    vector[n] c = j + odd * (2 * w - 1);
+    vector[n] upper_end = free_upper - c .* s .* scale;
+    vector[n] lower_end = upper_end - scale;
+    vector[n] upper_side = sign_of(upper_end);
+    vector[n] lower_side = sign_of(lower_end);
+    vector[n] exponent = log_upper - h .* c .* (c - 2 * w);
+    vector[n] at_upper = (1 - 2 * odd) * exp_of_small(exponent);
+    exponent = log_lower - h .* c .* (c - 2 * w + 2);
+    vector[n] at_lower = (1 - 2 * odd) * exp_of_small(exponent);
+    vector[n] image = lower_side .* at_lower .* mills_ratio(lower_end)
+                      - upper_side .* at_upper .* mills_ratio(upper_end);
+    if (j != 0) {  // whose centre, if it is between the boundaries, is the 1 of tail_terms
+      vector[n] is_between = 0.5 * (upper_side - lower_side);
+      exponent = is_between .* (c .* (m + 0.5 * c .* e2) - log_scale);
+      image += (1 - 2 * odd) * is_between .* exp_of_small(exponent);
+    }
+    vector[n] rise = (at_upper - at_lower) .* scale;
+    scaled[:, 1] += image;
+    scaled[:, 2] += c .* rise .* h;
+    scaled[:, 3] += c .* image;
+    scaled[:, 4] += 0.5 * c .* (c .* image - u .* rise);
+    if (odd) {
+      scaled[:, 5] += 2 * ((m + c .* e2) .* image - s .* rise);
     }
   }
-  real log_returned = log_diff_exp(log_images[2], log_images[1]);  // is inside, but has been out
-  real log_response = log_sum_exp(log_outside, log_returned);
-  real log_odds;
-  if (log_response < -log2()) {  // which is never so after settling
-    log_odds = -log_odds_from_log(log_response);
-  } else {
-    log_odds = log_odds_from_log(log_diff_exp(log_free, log_returned) + 0.5 * log(shrink)
-                                 - 0.5 * late * (square(pi()) + square(m) / shrink));
-  }
-  return log_odds;
+  vector[n] side = sign_of(free_upper) .* sign_of(free_lower);
+  return tail_terms(side, log_scale, scaled, finished);
 }
 
-/** S(t), with a column for each image. */
-vector no_response_probability(vector t, vector value, array[,,] int cell) {
+/**
+ * The time past settling, `late`, counts as a wait with no net movement: it divides m and e^2 by
+ * 1 + e^2 late, and takes a factor out of S. 1 - S is asked for only before then, where it is small.
+ */
+matrix accumulator_probability(vector t, matrix p, vector position, int finished) {
   int n = rows(t);
-  vector[n] a = value[cell[1, 2]];
-  vector[n] w = start_distance(value, cell);
+  vector[n] w, by_start, by_width;
+  (w, by_start, by_width) = start_distance(p, position);
+  vector[n] a = p[:, 2];
   vector[n] whole = t ./ square(a);
   vector[n] past = whole - settled_time();
-  vector[n] late = 0.5 * (past + abs(past));
+  vector[n] late = above_zero(past);
   vector[n] u = whole - late;
-  vector[n] e2 = square(a .* value[cell[1, 4]]);
-  vector[n] shrink = inv(1 + e2 .* late);
-  vector[n] m = shrink .* a .* value[cell[1, 1]];
-  vector[n] s = 1 + shrink .* e2 .* u;
-  vector[n] scale = inv_sqrt(2 * u .* s);
+  vector[n] shrink = inv(1 + square(a .* p[:, 4]) .* late);
+  vector[n] m = shrink .* a .* p[:, 1];
+  vector[n] e2 = shrink .* square(a .* p[:, 4]);
+  matrix[n, 5] early = unsettled_probability(u, m, e2, w, finished);
+  vector[n] by_m = shrink .* early[:, 3] - late .* m;
+  vector[n] by_e2 = shrink .* (early[:, 4] - late .* (m .* early[:, 3] + e2 .* early[:, 4] + 0.5))
+                    + 0.5 * square(late .* m);
 
-  row_vector[15] j = linspaced_row_vector(15, -7, 7);
-  row_vector[15] odd = fmod(abs(j), 2);
-  row_vector[15] side = 2 * ceil(j / 8) - 1;  // which tail of an image lies between the boundaries
-  matrix[n, 15] c = (2 * w - 1) * odd + rep_matrix(j, n);
-  matrix[n, 15] exponent = diag_pre_multiply(m, c) + diag_pre_multiply(0.5 * shrink .* e2, square(c));
-  vector[n] survival;
-  if (log_sum_exp(exponent) < 600) {  // or else exp(exponent) is near overflow
-    matrix[n, 15] middle = diag_pre_multiply(s .* scale, diag_post_multiply(c, side))
-                           + ((m .* u - w + 0.5) .* scale) * side;
-    matrix[n, 15] half = scale * rep_row_vector(0.5, 15);
-    survival = ((exp(exponent) .* (erfc(middle - half) - erfc(middle + half))) * (0.5 - odd)')
-               .* sqrt(shrink) .* exp(-0.5 * late .* (square(pi()) + square(m) ./ shrink));
-  } else {
-    survival = 0 * t + 1;
-    for (i in 1:n) {
-      if (element(t, i) > zero_time()) {
-        survival[i:i] = rep_vector(inv_logit(no_response_log_odds(element(t, i), value, cell[:, :, i])), 1);
-      }
-    }
-  }
-  return survival;
-}
-
-/** Whatever the drift, S is below 1e-10 once t / a^2 is 5. */
-vector until_decided(vector t, vector value, array[,,] int cell) {
-  vector[rows(t)] horizon = 5 * square(value[cell[1, 2]]);
-  return smaller(t, horizon);
+  matrix[n, 7] terms;
+  terms[:, 1] = early[:, 1] + 0.5 * (log(shrink) - late .* (square(pi()) + square(m) ./ shrink));
+  terms[:, 2] = early[:, 2] ./ square(a);
+  terms[:, 3] = by_m .* a;
+  terms[:, 4] = by_m .* p[:, 1] + 2 * (by_e2 .* a .* square(p[:, 4]) - early[:, 2] .* whole ./ a);
+  terms[:, 5] = early[:, 5] .* by_start;
+  terms[:, 6] = 2 * by_e2 .* square(a) .* p[:, 4];
+  terms[:, 7] = early[:, 5] .* by_width;
+  return terms;
 }

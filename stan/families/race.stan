@@ -1,49 +1,63 @@
-// Race: each accumulator is a unit-noise diffusion that drifts at its rate v to its threshold b,
-// so that its finishing time has the Wald density
+// Race: each accumulator is a unit-noise diffusion that has a distance d to go. Its rate is normal
+// over trials, with mean m > 0 and sd e. With the variance V = t + e^2 t^2, z = (m t - d) / sqrt(V)
+// and y = (m t + d + 2 d e^2 t) / sqrt(V), its finishing time has
 //
-//   f(t) = b / sqrt(2 pi t^3) exp(-(b - v t)^2 / (2 t))
+//   f(t) = d phi(z) / (t sqrt(V))        S(t) = Q(z) - phi(z) Q(y) / phi(y)
 //
-// An accumulator's parameters are value[cell[1]], the rate, and value[cell[2]], the threshold.
-#include functions/wald.stan
+// If e is zero, that is the Wald distribution. Otherwise some rates are negative, and S(t) stays
+// above zero for ever.
+//
+// The columns of p are the rate m and the threshold; then start_range and rate_sd, unless both are
+// zero. d is the threshold plus a share `position` of start_range.
 
-/** A function of time that all the accumulators use, so that it is computed once. */
-vector accumulator_clock(vector t) {
-  return wald_scale(t);
+/** Each row's d and e^2. */
+tuple(vector, vector) distance_and_variance(matrix p, vector position) {
+  if (cols(p) == 2) {
+    return (p[:, 2], zeros_vector(rows(p)));
+  }
+  return (p[:, 2] + position .* p[:, 3], square(p[:, 4]));
 }
 
-/** The density of finishing at t. */
-vector accumulator_density(vector t, vector clock, vector value, array[,] int cell) {
-  vector[rows(t)] rate = value[cell[1]];
-  vector[rows(t)] threshold = value[cell[2]];
-  return wald_density(t, clock, threshold, rate);
+matrix accumulator_density(vector t, matrix p, vector position) {
+  vector[rows(t)] d, e2;
+  (d, e2) = distance_and_variance(p, position);
+  vector[rows(t)] spread = 1 + e2 .* t;
+  vector[rows(t)] precision = inv(t .* spread);  // 1 / V
+  vector[rows(t)] inverse_t = precision .* spread;
+  vector[rows(t)] ahead = p[:, 1] .* t - d;
+  vector[rows(t)] slope = ahead .* precision;
+  vector[rows(t)] by_variance = 0.5 * (square(slope) - precision);
+
+  matrix[rows(t), 2 + cols(p)] terms;
+  terms[:, 1] = 0.5 * (log(square(d .* inverse_t) .* precision / (2 * pi())) - ahead .* slope);
+  terms[:, 2] = by_variance .* (2 * spread - 1) - slope .* p[:, 1] - inverse_t;
+  terms[:, 3] = -slope .* t;
+  terms[:, 4] = slope + inv(d);
+  if (cols(p) > 2) {
+    terms[:, 5] = position .* terms[:, 4];
+    terms[:, 6] = 2 * by_variance .* p[:, 4] .* square(t);
+  }
+  return terms;
 }
 
-/** The probability of not having finished by t. */
-vector accumulator_survival(vector t, vector clock, vector value, array[,] int cell) {
-  vector[rows(t)] rate = value[cell[1]];
-  vector[rows(t)] threshold = value[cell[2]];
-  return wald_survival(t, clock, threshold, rate);
-}
+matrix accumulator_probability(vector t, matrix p, vector position, int finished) {
+  vector[rows(t)] d, e2;
+  (d, e2) = distance_and_variance(p, position);
+  vector[rows(t)] spread = 1 + e2 .* t;
+  vector[rows(t)] scale = inv(sqrt(t .* spread));
+  vector[rows(t)] z = (p[:, 1] .* t - d) .* scale;
+  vector[rows(t)] y = z + 2 * d .* spread .* scale;
+  vector[rows(t)] side = sign_of(z);
+  vector[rows(t)] reflected = mills_ratio(y);
 
-/** The log of that density for one row, exact where it underflows. */
-real accumulator_log_density(real t, vector value, array[] int cell) {
-  real rate = element(value, cell[1]);
-  real threshold = element(value, cell[2]);
-  return wald_log_density(t, threshold, rate);
+  matrix[rows(t), 2 + cols(p)] scaled;
+  scaled[:, 1] = side .* mills_ratio(z) - reflected;
+  scaled[:, 2] = -d .* scale ./ t;
+  scaled[:, 3] = -2 * d .* reflected;
+  scaled[:, 4] = 2 * (spread .* scale - (p[:, 1] + 2 * d .* e2) .* reflected);
+  if (cols(p) > 2) {
+    scaled[:, 5] = position .* scaled[:, 4];
+    scaled[:, 6] = 2 * d .* p[:, 4] .* (t .* scale - 2 * d .* reflected);
+  }
+  return tail_terms(side, log_phi(z), scaled, finished);
 }
-
-/** The log odds of that probability for one row, exact in both tails. */
-real accumulator_log_odds(real t, vector value, array[] int cell) {
-  real rate = element(value, cell[1]);
-  real threshold = element(value, cell[2]);
-  return wald_log_odds(t, threshold, rate);
-}
-
-/** A time by which it has all but surely finished: its drift is 7 sds past its threshold. */
-vector accumulator_horizon(vector value, array[,] int cell) {
-  vector[size(cell[1])] rate = value[cell[1]];
-  vector[size(cell[1])] threshold = value[cell[2]];
-  return square((7 + sqrt(49 + 4 * rate .* threshold)) ./ (2 * rate));
-}
-
-#include functions/racing.stan

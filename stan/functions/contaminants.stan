@@ -5,7 +5,9 @@
 //
 //   the row's contaminant term is   sum over k of odds_k g_k
 //
-// The g_k are data, except for lapses that are log-normal(a, b) in ms with a subject's own a and b.
+// The g_k are data: the first four columns of g, in the order of contaminant_odds. The exception is
+// a learned lapse, whose time is log-normal(a, b) in ms with a subject's own a and b. The fifth
+// column has the probability that it gives the row's response, or any that would be seen.
 
 /**
  * The log odds of each subject's (row's) shares, from unconstrained values x, by
@@ -60,35 +62,17 @@ matrix contaminant_odds(matrix log_odds, data matrix kind, matrix accuracy) {
   return odds;
 }
 
-/** Each row's contaminant term. The g_k are compressed sparse rows over to_vector(odds). */
-vector contaminant_term(matrix odds, data vector g, array[] int column, array[] int start) {
-  vector[num_elements(odds)] flat_odds = to_vector(odds);
-  return csr_matrix_times_vector(size(start) - 1, rows(flat_odds), g, column, start, flat_odds);
+/** What likelihood.stan takes: the logs of the four `odds`, and then any of a lapse's a and b. */
+matrix contaminant_parameters(matrix odds, matrix lapse) {
+  matrix[rows(odds), 4 + cols(lapse)] both;
+  both[:, :4] = log(odds + 1e-300);
+  if (cols(lapse)) {
+    both[:, 5:] = lapse;
+  }
+  return both;
 }
 
-// In the rest, a row of `lapse` holds a subject's log a and log b.
-
-/** Each subject's log prior, up to a constant: log a and log b are normal. */
+/** Each subject's log prior, up to a constant: their log a and log b, a row of `lapse`, are normal. */
 vector lapse_log_prior(matrix lapse, data vector mean, data vector sd) {
   return -0.5 * square(lapse - rep_matrix(mean', rows(lapse))) * inv_square(sd);
-}
-
-/** For each time, given as its log: (log of the time in ms - a) / b. */
-vector lapse_score(matrix lapse, data vector log_time, array[] int subject) {
-  vector[rows(lapse)] location = exp(lapse[:, 1]) - log(1000);
-  vector[rows(lapse)] inverse_b = exp(-lapse[:, 2]);
-  return (log_time - location[subject]) .* inverse_b[subject];
-}
-
-/** The log density of each RT under its subject's lapses, plus that subject's `log_weight`. */
-vector lapse_log_density(vector log_weight, matrix lapse, data vector log_rt, array[] int subject) {
-  vector[rows(lapse)] log_factor = log_weight - lapse[:, 2] - 0.5 * log(2 * pi());
-  vector[size(subject)] score = lapse_score(lapse, log_rt, subject);
-  return log_factor[subject] - 0.5 * square(score) - log_rt;
-}
-
-/** The probability that a lapse is not over by each time, times its subject's `weight`. */
-vector lapse_survival(vector weight, matrix lapse, data vector log_time, array[] int subject) {
-  vector[size(subject)] score = lapse_score(lapse, log_time, subject);
-  return 0.5 * weight[subject] .* erfc(score / sqrt2());
 }

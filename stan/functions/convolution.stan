@@ -22,8 +22,7 @@ int constant_family() { return 5; }
 
 /** The Wald density at t, times t^moment. */
 vector wald_moment(vector t, vector threshold, vector rate, int moment) {
-  vector[rows(t)] scale = wald_scale(t);
-  vector[rows(t)] integrand = wald_density(t, scale, threshold, rate);
+  vector[rows(t)] integrand = wald_density(t, threshold, rate);
   if (moment == 1) {
     integrand = integrand .* t;
   }

@@ -6,7 +6,7 @@
  * the threshold sqrt(alpha / 1000) and the rate nu / threshold.
  *
  * The table starts with the threshold of every subject at every column of `basis`, for one process
- * and then the other. A rate follows for each pair of `nu_at` and `alpha_at`.
+ * and then the other. A rate follows for each pair of `nu_at` and `alpha_at`, and last a zero.
  */
 vector cyclic_values(matrix theta, data matrix rate_design, data matrix basis,
                      array[] int nu_at, array[] int alpha_at) {
@@ -15,7 +15,8 @@ vector cyclic_values(matrix theta, data matrix rate_design, data matrix basis,
   int per_process = rows(theta) * cols(basis);
   vector[rows(theta) * cols(rate_design)] nu
     = exp(to_vector(theta[:, :last] * rate_design));  // Eq. 3.4 and 3.5
-  vector[2 * per_process + size(nu_at)] value;
+  vector[2 * per_process + size(nu_at) + 1] value
+    = rep_vector(0 * sum(nu[:1]), 2 * per_process + size(nu_at) + 1);
   for (s in 1:2) {
     // B-splines sum to one, so the change of unit can be made in their coefficients.
     matrix[rows(theta), K] half_phi
@@ -23,7 +24,7 @@ vector cyclic_values(matrix theta, data matrix rate_design, data matrix basis,
     value[((s - 1) * per_process + 1):(s * per_process)] = exp(to_vector(half_phi * basis));  // Eq. 3.6
   }
   vector[size(nu_at)] rate = nu[nu_at] ./ value[alpha_at];
-  value[(2 * per_process + 1):] = rate;
+  value[(2 * per_process + 1):(2 * per_process + size(nu_at))] = rate;
   return value;
 }
 

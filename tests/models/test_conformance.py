@@ -108,13 +108,16 @@ def at_known_values(model, trials, contaminants="default", mean=0.35, sd=0.2):
     n = len(trials.accumulators)
     table = model.table
     formulas = {p.name: "0 + accumulator" if p.per_accumulator and n > 1 else "1" for p in table}
+    if scale := next((p.name for p in table if p.sets_scale), None):
+        formulas |= {"start_range": "1", scale: "accumulator" if n > 1 else 1.0}
     structure = model(**formulas, contaminants=contaminants).bind(trials)
     draws = structure.prior_draws(1, np.random.default_rng(0))
     slower = np.array([1, 1.6, 2.5][:n])
     values = model.family.start(mean * slower, sd * slower**2)
     values |= {"nondecision": np.array([NONDECISION]), "nondecision_range": np.array([0.3 * mean])}
     values |= {p.name: np.array([0.42]) for p in table if p.toward == "upper"}
-    for parameter in table:
+    values |= {scale: np.array([1.1, 0.9])}
+    for parameter in structure.parameters.values():
         columns = structure.design.columns[parameter.name]
         linear = parameter.link.forward(values[parameter.name])
         draws["theta"][..., columns] = linear[: columns.stop - columns.start]
@@ -224,8 +227,8 @@ def test_without_contaminants_nothing_comes_before_the_nondecision_time(model, b
 def test_a_fixed_parameter_has_the_likelihood_of_an_estimate_at_that_value(model, bare_trials):
     trials = bare_trials([0.15, 0.4, 0.5, np.nan], [0, 0, 1, -1], deadline=0.7)
     trials = dataclasses.replace(trials, unit="ms")
-    table = model.family.parameters
-    formulas = {parameter.name: "1" for parameter in table}
+    table = [parameter for parameter in model.family.parameters if not parameter.sets_scale]
+    formulas = {parameter.name: "1" for parameter in model.family.parameters}
     values = model.family.start(np.array([0.3]), np.array([0.2])) | {"nondecision": np.array([0.2])}
     values["nondecision_range"] = np.array([0.1])
     linear = np.array([p.link.forward(values[p.name])[0] for p in table])
@@ -248,11 +251,10 @@ def test_only_small_variables_lose_struct_of_arrays_storage(program):
     small = r"(beta|sd|(subject|second)_(correlation|factor))(_raw|_on_prior_scale)?"
     small += "|item_z|shift_given_beta"
     functions = "(effect|subject)_precision|effect_factor|above_chance|coefficients_log_prior"
-    functions += r"|\w+_no_response_probability_(j|odd|side)"  # constants, one for each image
     inlined = rf"inline_(effects_log_density_inline_)?({functions})_\w+"
     lines = memory_patterns(program).splitlines()
     names = [line.split()[-2] for line in lines if line.endswith(": AoS")]
-    assert any(line.endswith(" log_row: SoA") for line in lines)
+    assert any(line.endswith(" value: SoA") for line in lines)
     assert [n for n in names if not re.fullmatch(f"({small}|{inlined}):", n)] == []
 
 

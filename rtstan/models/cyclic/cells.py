@@ -52,12 +52,8 @@ class Cells:
         pairs, pair = distinct([alpha_at.ravel(), nu_at.ravel()], nu_at.size)
         rate_at = 2 * len(self._basis) * n_subjects + pair.reshape(2, -1)
 
-        def places(trial: Ints, response: Ints) -> Ints:
-            winner = self._winner(trial, response)
-            return 1 + np.array(
-                [[rate_at[k, trial], alpha_at[k, trial]] for k in (winner, 1 - winner)]
-            )
-
+        winner = self._winner(rows.trial, rows.response)
+        places = [at[k, rows.trial] for k in (winner, 1 - winner) for at in (rate_at, alpha_at)]
         return {
             "H": len(design.waves),
             "K": design.n_splines,
@@ -70,8 +66,7 @@ class Cells:
             "V": len(pairs),
             "nu_at": nu_at.ravel()[pairs] + 1,
             "alpha_at": alpha_at.ravel()[pairs] + 1,
-            "rt_cell": places(rows.rt_trial, rows.rt_response),
-            "edge_cell": places(rows.edge_trial, rows.edge_response),
+            "race_cell": np.array(places) + 1,
         }
 
     def race(self, draws: Draws) -> Sampler:

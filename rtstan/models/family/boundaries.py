@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from rtstan.arrays import Floats
+from rtstan.arrays import Floats, Ints
 from rtstan.design import Prior
 from rtstan.errors import InputError, suggest
 from rtstan.families.base import Family, Parameter
@@ -94,6 +94,10 @@ class BoundaryStructure(FamilyStructure):
             toward = right if parameter.toward == "right" else upper
             table = table.mirrored(parameter, toward[:, None] != np.arange(2))
         return table
+
+    def _accumulator_cells(self, table: CellTable, trial: Ints, response: Ints) -> Ints:
+        """One process gives both responses, so a row needs only its own response's view of it."""
+        return super()._accumulator_cells(table, trial, response)[:1]
 
     def _pointing(self) -> list[Parameter]:
         return [parameter for parameter in self.family.parameters if parameter.toward]

@@ -1,6 +1,6 @@
 """A family applied to one set of trials, and its data for stan/hierarchical.stan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ from rtstan.design.distinct import distinct
 from rtstan.engine.program import Data
 from rtstan.errors import InputError
 from rtstan.families.base import NONDECISION, NONDECISION_RANGE, Family
+from rtstan.models.family.ended import EndedTrials
+from rtstan.models.family.remedies import remedy
+from rtstan.models.family.scale import check_scale, scale_formula
 from rtstan.models.shared.cells import CellTable
 from rtstan.models.shared.fixed import check_any_estimated
-from rtstan.models.shared.integrals import NO_POINTS, IntegratedLikelihood, Ranges
+from rtstan.models.shared.integrals import IntegratedLikelihood, Ranges, no_integrals
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import GUESS_TIME_POWER, Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows
@@ -47,19 +50,27 @@ class FamilyStructure(HierarchicalStructure):
         usual = {"simple": "1", "response": "accumulator"}.get(trials.kind, "match")
         saved = settings["formulas"] if settings else {}
         formulas = {n: saved.get(n, usual) if x is None else x for n, x in given.items()}
+        for name in (parameter.name for parameter in family.parameters if parameter.sets_scale):
+            formulas[name] = scale_formula(given[name], trials)
         check_any_estimated(formulas.values())
         self.ranges = Ranges(
             formulas[NONDECISION_RANGE.name] != 0, formulas.get(family.own_range or "", 0) != 0
         )
-        if not (self.ranges.nondecision or family.nondecision_range):
-            del formulas[NONDECISION_RANGE.name]  # no table has a row for what nobody asked for
+        self._can_stall = formulas.get(family.stalls_with or "", 0) != 0
+        # No table has a row for a variability that nobody asked for.
+        self._absent = [p.name for p in family.parameters if p.default == formulas[p.name] == 0]
+        formulas = {name: x for name, x in formulas.items() if name not in self._absent}
         table = [parameter for parameter in family.parameters if parameter.name in formulas]
+        self._decision = [parameter.name for parameter in family.decision_parameters]
+        if family.plain and set(self._decision[family.plain :]) <= set(self._absent):
+            self._decision = self._decision[: family.plain]
         super().__init__(table, formulas, mixture, priors, trials, settings)
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
         if not settings:
             self._check_decision_time()
+            check_scale(self)
 
     def describe(self) -> str:
         responses = f"Responses: {', '.join(self.trials.accumulators)}"
@@ -69,6 +80,20 @@ class FamilyStructure(HierarchicalStructure):
     def responses_in_words(self) -> str:
         """A sentence on what the responses stand for in the model, if that needs saying."""
         return ""
+
+    def family_in_words(self) -> Iterator[str]:
+        """Sentences for the methods, on what was left out and on what follows from the rest."""
+        if absent := [name for name in self._absent if name != NONDECISION_RANGE.name]:
+            yield f"The model had no {' or '.join(absent)}."
+        if self._can_stall:
+            fate = "conditioned away" if self.trials.deadline is None else "an omission"
+            yield f"A decision that never ends, as one with negative rates may not, was {fate}."
+        for name in (name for name, parameter in self.parameters.items() if parameter.sets_scale):
+            whose = "The" if self.trials.correct is None else "A mismatching accumulator's"
+            yield f"{whose} {name} was 1 (a geometric mean over conditions), to set the scale."
+
+    def remedy(self, misfit: str) -> str:
+        return remedy(self, self.family, misfit)
 
     def start(self) -> dict[str, Floats]:
         """Values that give about the right RTs, whatever the contaminants."""
@@ -97,36 +122,27 @@ class FamilyStructure(HierarchicalStructure):
         return Bins(values[_nondecision(self.table)], width, unit, spread)
 
     def cell_of(self, table: CellTable) -> CellOf:
-        def columns(trial: Ints, response: Ints) -> list[Ints]:
-            cells = self._accumulator_cells(table, trial, response)
-            spread = [_range(table)[trial]] if self.ranges.nondecision else []
-            return [_nondecision(table)[trial], *spread, *np.concatenate(cells)]
-
-        return columns
+        return lambda trial, response: self._row_cells(table, trial, response)
 
     def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
-        data = dict(NO_POINTS)
-        if self.ranges.nondecision:
-            data["rt_range"] = _range(table)[rows.rt_trial] + 1
-            data["edge_range"] = _range(table)[rows.edge_trial] + 1
-        return data | {
-            "family_parameters": len(self.family.decision_parameters),
-            "rt_cell": self._accumulator_cells(table, rows.rt_trial, rows.rt_response) + 1,
-            "edge_cell": self._accumulator_cells(table, rows.edge_trial, rows.edge_response) + 1,
-            "rt_nondecision": _nondecision(table)[rows.rt_trial] + 1,
-            "edge_nondecision": _nondecision(table)[rows.edge_trial] + 1,
+        cells = self._row_cells(table, rows.trial, rows.response)
+        return no_integrals(len(rows.weight)) | {
+            "accumulators": (len(cells) - 2) // len(self._decision),
+            "row_parameters": len(cells),
+            "cell": cells + 1,
         }
+
+    def as_modelled(self, trials: Trials) -> Trials:
+        return EndedTrials.of(trials) if self._can_stall else trials
 
     def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
         plain = super().likelihood(trials, bins)
-        # Where a race has no range, its go/no-go integral has a rule that suits every speed.
-        has_unseen = trials.nogo is not None and self.family.has_boundaries
-        if self.ranges.nondecision or self.ranges.own or has_unseen:
+        if self.ranges.nondecision or self.ranges.own or trials.nogo is not None:
             return IntegratedLikelihood(plain, self.ranges)
         return plain
 
     def process(self, table: CellTable) -> Process:
-        index = {p.name: table.index[p.name].T.copy() for p in self.family.decision_parameters}
+        index = {name: table.index[name].T.copy() for name in self._decision}
 
         def at_draws(draws: Draws) -> Sampler:
             values = self.cell_values(table, draws)
@@ -143,10 +159,18 @@ class FamilyStructure(HierarchicalStructure):
 
         return at_draws
 
+    def _make_table(self, trials: Trials) -> CellTable:
+        return super()._make_table(trials).with_zeros(self._absent)
+
+    def _row_cells(self, table: CellTable, trial: Ints, response: Ints) -> Ints:
+        """Columns of Stan's p, by trials: the two for nondecision, and then each accumulator's."""
+        of_accumulators = self._accumulator_cells(table, trial, response)
+        return np.vstack([_nondecision(table)[trial], _range(table)[trial], *of_accumulators])
+
     def _accumulator_cells(self, table: CellTable, trial: Ints, response: Ints) -> Ints:
         """Accumulators by parameters by trials. The response's comes first, and the others follow
         in the order of their cells, so that trials which differ only in labels get equal rows."""
-        cells = np.array([table.index[p.name][trial] for p in self.family.decision_parameters])
+        cells = np.array([table.index[name][trial] for name in self._decision])
         rank = distinct((x.ravel() for x in cells), cells[0].size)[1].reshape(cells[0].shape)
         rank[np.arange(len(trial)), response] = -1
         return np.take_along_axis(cells, np.argsort(rank, axis=1)[None], axis=2).transpose(2, 0, 1)
@@ -166,11 +190,9 @@ class FamilyStructure(HierarchicalStructure):
 
     def _check_decision_time(self) -> None:
         """Refuse fixed values that no estimate of the others could make up for."""
-        names = [parameter.name for parameter in self.family.decision_parameters]
-        fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names}
-        for parameter in self.family.decision_parameters:
-            if parameter.is_variability and fixed.get(parameter.name) == 0:
-                del fixed[parameter.name]  # which is off, and in no wrong unit
+        names = self._decision
+        # Zero is in no wrong unit.
+        fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names and x}
         if not fixed:
             return
         rough = {name: float(np.median(x)) for name, x in self.start().items()}

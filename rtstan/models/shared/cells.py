@@ -1,6 +1,6 @@
 """One table of every distinct value of every parameter, and which trial uses which."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -45,6 +45,13 @@ class CellTable:
         parts = np.hsplit((self.matrix @ flat.T).T, np.cumsum(self.linked)[:-1])
         values = [link.inverse(part) for link, part in zip(LINKS, parts, strict=True)]
         return np.ascontiguousarray(np.hstack([*values, np.tile(self.fixed, (len(theta), 1))]))
+
+    def with_zeros(self, names: Iterable[str]) -> Self:
+        """The table with these further parameters, which are zero."""
+        shape = next(iter(self.index.values())).shape
+        zero = np.broadcast_to(self.matrix.shape[0] + len(self.fixed), shape)
+        index = self.index | dict.fromkeys(names, zero)
+        return replace(self, fixed=np.r_[self.fixed, 0], index=index)
 
     def mirrored(self, parameter: Parameter, where: Bools) -> Self:
         """The table with a parameter's linear predictor negated for some trials' accumulators."""

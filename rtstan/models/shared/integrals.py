@@ -1,16 +1,17 @@
 """Numerical integrals within a row, with as few points as each row proves to need.
 
-See stan/functions/averaging.stan. A row's integrals are Gauss-Legendre rules, whose orders rise
-together with the row's level.
+See stan/functions/racing.stan and nondecision.stan. A row's integrals are Gauss-Legendre rules,
+whose orders rise together with the row's level.
 """
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
+from scipy.special import roots_legendre
 
 from rtstan.arrays import Bools, Floats, Ints
-from rtstan.engine.program import Data
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.structure import Draws
 
@@ -26,7 +27,6 @@ EXACT = 2e-5  # the error in a row's log likelihood that counts as none
 # on, an RT whose log likelihood is below this need only be right to a hundredth of that.
 REMOTE_LEVEL, REMOTE = 7, -200
 CHECKED_DRAWS = 8
-NO_POINTS: Data = {"ranged": 0, "positioned": 0, "points": [0, 0], "point_nodes": 0}
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ class IntegratedLikelihood(Likelihood):
             levels = np.full(len(rows.weight), UNCHECKED_LEVEL)
         is_certain = np.r_[np.zeros(len(rows.rt), bool), (rows.start == 0) & (rows.end == np.inf)]
         self.levels = np.where(is_certain, 0, levels)
-        super().__init__(plain.program, rows, plain.data | {**self._points()}, plain.draw_data)
+        self._orders = self._orders_at(self.levels)
+        super().__init__(plain.program, rows, plain.data | rule_data(self._orders), plain.draw_data)
 
     def __len__(self) -> int:
-        return sum(self.data["points"]) or len(self._plain)
+        points = self._orders[:2].prod(axis=0) * (1 + self._orders[2])
+        return int(points.sum() + points[len(self.rows.rt) :][self.rows.end < np.inf].sum())
 
     def refined(self, draws: Draws, tolerance: float = 0) -> Likelihood:
         """Each row at the first level that agrees with the next two, at some of these draws.
@@ -92,45 +94,30 @@ class IntegratedLikelihood(Likelihood):
     def _at(self, levels: Ints) -> "IntegratedLikelihood":
         return IntegratedLikelihood(self._plain, self._ranges, levels)
 
-    def _points(self) -> Data:
-        rows, data = self._plain.rows, {}
-        of_rt, of_interval = np.split(self.levels, [len(rows.rt)])
-        if rows.trials.nogo is not None:
-            nodes, weights = _unit_rule(NOGO_NODES_PER_ORDER * ORDERS[of_interval.max()][0])
-            data = {"nodes": len(nodes), "rule": np.column_stack([nodes, weights])}
-        if not (self._ranges.nondecision or self._ranges.own):
-            return data
+    def _orders_at(self, levels: Ints) -> Ints:
+        """By row, the orders for the nondecision range, the family's own and an unseen response."""
+        first, second = np.array(ORDERS)[levels].T
+        rows, ranges, one = self._plain.rows, self._ranges, np.ones_like(first)
+        has_unseen = (np.arange(len(levels)) >= len(rows.rt)) & (rows.trials.nogo is not None)
+        own = (second if ranges.nondecision else first) if ranges.own else one
+        lags = first if ranges.nondecision else one
+        return np.array([lags, own, has_unseen * NOGO_NODES_PER_ORDER * first])
 
-        used = np.unique(self.levels)
-        rules = [_rule(level, self._ranges) for level in used]
-        lag, position, weight = np.hstack(rules)
-        size = np.array([rule.shape[1] for rule in rules])
-        of_edge = np.r_[of_interval, of_interval[rows.end < np.inf]]
-        points = []
-        for name, levels in {"rt": of_rt, "edge": of_edge}.items():
-            rule = np.searchsorted(used, levels)
-            first = np.r_[0, size[rule].cumsum()]
-            row = np.repeat(np.arange(len(rule)), size[rule])
-            node = (size.cumsum() - size)[rule][row] + np.arange(len(row)) - first[row]
-            data |= {f"{name}_row": row + 1, f"{name}_node": node + 1}
-            data[f"{name}_first"] = first[: None if len(row) else 0] + 1
-            points.append(len(row))
-        if self._ranges.own:  # the positions join the table of values, as fixed ones
-            table = self._plain.data
-            data |= {
-                "V": table["V"] + len(position),
-                "n_fixed": table["n_fixed"] + len(position),
-                "fixed_value": np.r_[table["fixed_value"], position],
-                "node_position": table["V"] + np.arange(len(position)) + 1,
-            }
-        return data | {
-            "ranged": self._ranges.nondecision,
-            "positioned": self._ranges.own,
-            "points": points,
-            "point_nodes": len(lag),
-            "node_lag": lag,
-            "node_weight": weight,
-        }
+
+def no_integrals(n_rows: int) -> dict[str, Any]:
+    """The Stan data for rows that each are a single point."""
+    return rule_data(np.tile([[1], [1], [0]], n_rows))
+
+
+def rule_data(orders: Ints) -> dict[str, Any]:
+    """The Gauss-Legendre rules of these orders as Stan data. An order of zero has no rule."""
+    used = np.flatnonzero(np.bincount(np.r_[0, 1, orders.ravel()]))
+    return {
+        "rules": len(used) - 1,
+        "rule": np.searchsorted(used, orders),
+        "rule_start": used.cumsum() + 1,
+        "rule_nodes": np.vstack([_unit_rule(order) for order in used[1:]]),
+    }
 
 
 def _agree(one: Floats, other: Floats, allowed: Floats) -> Bools:
@@ -141,20 +128,7 @@ def _agree(one: Floats, other: Floats, allowed: Floats) -> Bools:
 
 
 @cache
-def _unit_rule(order: int) -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    return (nodes + 1) / 2, weights / 2
-
-
-def _rule(level: int, ranges: Ranges) -> Floats:
-    """The lag, position and weight of each node."""
-    first, second = ORDERS[level]
-    lag, lag_weight = _unit_rule(first if ranges.nondecision else 1)
-    place, place_weight = _unit_rule((second if ranges.nondecision else first) if ranges.own else 1)
-    return np.array(
-        [
-            np.repeat(lag, len(place)),
-            np.tile(place - 0.5, len(lag)),
-            np.outer(lag_weight, place_weight).ravel(),
-        ]
-    )
+def _unit_rule(order: int) -> Floats:
+    """Nodes on (0, 1) and their weights, as columns."""
+    nodes, weights = roots_legendre(order)
+    return np.column_stack([nodes + 1, weights]) / 2

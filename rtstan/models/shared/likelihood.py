@@ -24,7 +24,7 @@ class Likelihood:
         self.data: dict[str, Any] = {**modes, **rows.stan_data(), **data}
 
     def __len__(self) -> int:
-        """The number of times at which the process is evaluated."""
+        """The number of points at which the process is evaluated."""
         return self.data["N"] + self.data["E"]
 
     def refined(self, draws: Draws, tolerance: float = 0) -> "Likelihood":

@@ -17,8 +17,6 @@ from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.trials import Trials
 from rtstan.trials.request import OPEN
 
-NOGO_NODES = 40
-
 # From some trials and a response for each, to columns that are equal where the modelled process
 # gives that response the same density at every time.
 CellOf = Callable[[Ints, Ints], Iterable[Values]]
@@ -42,6 +40,8 @@ class Rows:
     ----------
     subject
         Each trial's row of theta.
+    kept
+        The result of `Contaminants.kept` for the trials.
     rt, rt_trial, rt_response
         Each response row's time, one of the trials that it stands for, and its response.
     start, end, interval_trial
@@ -56,6 +56,7 @@ class Rows:
     trials: Trials
     contaminants: Contaminants
     subject: Ints
+    kept: Floats
     rt: Floats
     rt_trial: Ints
     rt_response: Ints
@@ -76,44 +77,35 @@ class Rows:
         return np.r_[self.interval_trial, self.interval_trial[self.end < np.inf]]
 
     @property
-    def edge_response(self) -> Ints:
-        """The unseen response in go/no-go. Otherwise it is the first, and makes no difference."""
-        return np.full(len(self.edge_trial), self.trials.nogo or 0)
+    def trial(self) -> Ints:
+        """For every row, one of the trials that it stands for."""
+        return np.r_[self.rt_trial, self.interval_trial]
+
+    @property
+    def response(self) -> Ints:
+        """An interval has the unseen response of go/no-go, or else the first, which will do."""
+        return np.r_[self.rt_response, np.full(len(self.start), self.trials.nogo or 0)]
 
     def stan_data(self) -> dict[str, Any]:
         """The rows, and the contaminants with their densities and probabilities there."""
-        nodes, weights = np.polynomial.legendre.leggauss(NOGO_NODES)
-        rule = np.column_stack([nodes + 1, weights])[: 0 if self.trials.nogo is None else None] / 2
         contaminants = self.contaminants.stan_data()
-        n_subjects = len(contaminants["share_trials"])
-        g = self._under_contaminants()
-        is_stored = g > 0
-        is_stored[0, 0] = True  # Stan's sparse product needs an entry
-        row, kind = np.nonzero(is_stored)
-        subject = self.subject[np.r_[self.rt_trial, self.interval_trial]]
         return contaminants | {
-            "J": n_subjects,
-            "accumulators": len(self.trials.accumulators),
+            "J": len(contaminants["share_trials"]),
+            "responses": len(self.trials.accumulators),
             "N": len(self.rt),
             "L": len(self.start),
             "E": len(self.edge_time),
             "weight": self.weight,
-            "rt": self.rt,
-            "edge_time": self.edge_time,
-            "rt_subject": self.subject[self.rt_trial] + 1,
-            "edge_subject": self.subject[self.edge_trial] + 1,
-            "nodes": len(rule),
-            "rule": rule,
-            "g_size": len(row),
-            "g": g[is_stored],
-            "g_column": kind * n_subjects + subject[row] + 1,
-            "g_start": np.r_[0, is_stored.sum(axis=1).cumsum()] + 1,
+            "row_time": np.r_[self.rt, self.start],
+            "end_time": self.end[self.end < np.inf],
+            "row_subject": self.subject[self.trial] + 1,
+            "g": self._under_contaminants(),
         }
 
     def _under_contaminants(self) -> Floats:
         """Each row's likelihood under a fast guess, a right lapse, a wrong lapse and not starting.
 
-        Stan adds the part that depends on the time of a "learned" lapse.
+        Last is the chance of the row's choice by a "learned" lapse, whose time Stan has to add.
         """
         mixture, n = self.contaminants.mixture, len(self.rt)
         timing = np.zeros((len(self.weight), 3))
@@ -128,13 +120,14 @@ class Rows:
         unseen = np.zeros((len(self.start), 3))
         if self.trials.nogo is not None:
             unseen = self._choices(self.interval_trial, np.full(len(unseen), self.trials.nogo))
-        g = timing * np.vstack([self._choices(self.rt_trial, self.rt_response), 1 - unseen])
+        choices = np.vstack([self._choices(self.rt_trial, self.rt_response), 1 - unseen])
+        g = timing * choices
         g[n:] += is_open[n:] * unseen
         g[:, 2] *= self.contaminants.learns_accuracy
         if mixture.fast and mixture.slow:
-            kept = self.contaminants.kept(self.trials)[:, [0, 1, 1]]
-            g /= kept[np.r_[self.rt_trial, self.interval_trial]]
-        return np.hstack([g, is_open * (OMISSION_SHARE in self.contaminants.shares)])
+            g /= self.kept[self.trial][:, [0, 1, 1]]
+        never_starts = is_open * (OMISSION_SHARE in self.contaminants.shares)
+        return np.hstack([g, never_starts, choices[:, :1]])
 
     def _lognormal(self, location: float, scale: float) -> Floats:
         with np.errstate(divide="ignore"):
@@ -166,7 +159,8 @@ def lay_out(
     bins: Bins | None = None,
 ) -> Rows:
     """The distinct rows of these trials. With no `bins` only ties are merged, which is exact."""
-    kept = [column for column in contaminants.kept(trials).T if np.ptp(column) > 0]
+    all_kept = contaminants.kept(trials)
+    kept = [column for column in all_kept.T if np.ptp(column) > 0]
 
     def cells(trial: Ints, response: Ints) -> Ints:
         """A code that trials share when the whole mixture is the same function of time."""
@@ -213,6 +207,7 @@ def lay_out(
         trials,
         contaminants,
         subject,
+        all_kept,
         rt=rt,
         rt_trial=rt_trial,
         rt_response=trials.response[rt_trial],
