@@ -31,6 +31,7 @@ functions {
   #include functions/priors.stan
   #include functions/effects.stan
   #include functions/whitening.stan
+  #include functions/ridge.stan
   #include functions/printing.stan
 
   /** cell_values, of data. */
@@ -145,6 +146,13 @@ data {
   matrix[K * sampling, I * Q] item_trade;
   matrix[I * Q * sampling, traded] stretch_out;
   matrix[traded * sampling, I * Q] stretch_in;
+  // Any ridge that is straightened (functions/ridge.stan). beta takes over the bend's mean from u.
+  int<lower=0> scores;
+  array[scores] matrix[J, C] score_direction;
+  matrix[J, scores] score_centre;
+  array[choose(scores + 1, 2)] matrix[J, P] bend;
+  matrix[K * (scores > 0), P] bend_to_beta;
+  matrix[P * (scores > 0), P] bend_from_u;
 
   // Draws to evaluate, and whether to print every row's log likelihood at each.
   int<lower=0> D;
@@ -205,6 +213,16 @@ transformed parameters {
       w = effects_jacobian(stretched, second_precision, item_curvature, item_shift);
       for (k in 1:K) {
         beta[k] -= item_trade[k] * to_vector(w);
+      }
+    }
+    if (scores > 0) {
+      matrix[J, C] straight = rep_matrix(0 * sum(z), J, C);
+      straight += subject_coefficients(beta, u, from_population, from_subject);
+      matrix[J, P] bent = ridge_bend(straight, score_direction, score_centre, bend);
+      row_vector[P] mean_bent = ones_row_vector(J) * bent / J;
+      u += bent - ones_vector(J) * (mean_bent * bend_from_u);
+      for (k in 1:K) {
+        beta[k] += dot_product(bend_to_beta[k], mean_bent);
       }
     }
   }

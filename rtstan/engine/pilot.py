@@ -40,6 +40,10 @@ class GaussianPrior:
     precision: Callable[[Floats | None], Floats]
     beta_precision: Callable[[Floats | None], Floats] | None = None
 
+    def theta(self, beta: Floats, u: Floats) -> Floats:
+        """Each subject's coefficients, from draws of beta and u."""
+        return (beta @ self.from_population.T)[:, None] + u @ self.from_subject.T
+
     def precision_of_beta(self, mean: Floats | None, covariance: Floats | float = 0.0) -> Floats:
         """Given beta's rough posterior; a `mean` of None asks for a first guess."""
         scales = np.outer(self.beta_sd, self.beta_sd)
@@ -140,7 +144,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
     likelihood is flat on one side or has a second mode. What the regression leaves unexplained
     marks a steep side or a curved ridge, and adds curvature there.
     """
-    theta = (beta @ hierarchy.from_population.T)[:, None] + u @ hierarchy.from_subject.T
+    theta = hierarchy.theta(beta, u)
     gradient = likelihood(theta)[1]
     centre, identity = theta.mean(axis=0), np.eye(theta.shape[2])
     away, score = (

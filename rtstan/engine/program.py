@@ -26,6 +26,9 @@ CONSOLE = "console.txt"
 SHOWN_LINES = 3  # of Stan's own, when it fails
 LONGEST_LINE = 300
 FOLDER_LENGTH = 160  # bytes, which leave room for file names within Windows' limit of 260
+# Otherwise glibc hands a gradient's scratch memory back to the system each time, which on Linux
+# can double its cost. Only processes started afterwards read these.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**22)}
 
 # rtstan reports failures and diagnostics itself; with a handler, cmdstanpy adds none of its own.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
@@ -51,6 +54,8 @@ class Program:
     """
 
     def __init__(self, name: str, data: bytes, folder: Path) -> None:
+        for variable, value in ALLOCATOR.items():
+            os.environ.setdefault(variable, value)
         self._model = CmdStanModel(exe_file=executable(name))
         self._folder = folder / ("_" * (1 + (-len(os.fsencode(folder)) - 2) % FOLDER_LENGTH))
         self._folder.mkdir()

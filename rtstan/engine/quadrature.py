@@ -28,19 +28,22 @@ def warp(rt: Floats, onset: Floats, spread: Floats | None = None) -> Floats:
 
 
 def compress(
-    rt: Floats, cell: Ints, onset: Floats, width: float, spread: Floats | None = None
+    rt: Floats, cell: Ints, onset: Floats, width: Floats | float, spread: Floats | None = None
 ) -> tuple[Ints, Floats, Floats]:
     """Nodes for the trials: for each, a trial from its cell, its RT and its weight.
 
     `onset` is each trial's rough nondecision time, `spread` its range if it has one, and `width`
-    that of a bin on `warp`'s scale. A bin with few distinct RTs keeps them, so `width=0` only
+    that of its bin on `warp`'s scale. A bin with few distinct RTs keeps them, so `width=0` only
     merges ties, and is exact.
     """
     trial, tie = distinct([cell, rt], len(rt))
     rt, weight = rt[trial], np.bincount(tie).astype(float)
-    if not width or not len(rt):
+    if not np.any(width) or not len(rt):
         return trial, rt, weight
-    step = np.floor(warp(rt, onset[trial], None if spread is None else spread[trial]) / width)
+    warped = warp(rt, onset[trial], None if spread is None else spread[trial])
+    step = np.floor(warped / np.broadcast_to(width, onset.shape)[trial])
+    # With no contaminants a cell's fastest RT bounds the nondecision time, so it stays as it is.
+    step[np.r_[True, np.diff(cell[trial]) != 0]] = np.finfo(float).min
     first = np.flatnonzero(np.r_[True, (np.diff(cell[trial]) != 0) | (np.diff(step) != 0)])
     size = np.diff(np.r_[first, len(rt)])
     crowded = size > POINTS

@@ -19,6 +19,8 @@ from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
 FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
+SHORTEST_STEP = 0.15  # and so does a shorter step
+EXPLORING_DEPTH = 6
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
 
@@ -35,7 +37,8 @@ class Target:
         Turns the program's variables, with chain and draw axes in front, into the posterior.
     refit
         Makes the same posterior, better whitened, from rough draws of the program's variables.
-        It is called if the whitened parameter `z` is far from standard normal in warm-up.
+        It is called if the whitened parameter `z` is far from standard normal in warm-up, or if the
+        step size is small.
     acceptance
         The least target acceptance rate, for a posterior that often diverges at the usual one.
     whitening
@@ -69,16 +72,23 @@ class Sample:
     attempts: list[dict[str, Any]]
 
 
-def sample(target: Target, options: Options, workers: Workers, rng: np.random.Generator) -> Sample:
-    """Sample; restart with a smaller step after divergences, and extend chains that mix slowly."""
+def sample(
+    target: Target,
+    options: Options,
+    workers: Workers,
+    rng: np.random.Generator,
+    final_data: Callable[[xr.Dataset], Data] | None = None,
+) -> Sample:
+    """Sample; restart with a smaller step after divergences, and extend chains that mix slowly.
+
+    If the target's data are only good enough for the first part of warm-up, `final_data` gives
+    better ones from the draws of that part.
+    """
     seeds = _seeds(rng)
-    tasks = _first_tasks(target, options, rng, next(seeds))
-    first = workers.run(tasks)
-    rough = functools.reduce(Chain.then, first).variables
-    if target.refit and "z" in rough and np.mean(rough["z"] ** 2, axis=0).max() > FARTHEST_Z**2:
-        target = target.refit(rough)
-        tasks = _first_tasks(target, options, rng, next(seeds))
-        first = workers.run(tasks)
+    target, tasks, first = _warmed_up(target, options, workers, rng, seeds)
+    if final_data:
+        data = encode({**final_data(target.name_draws(_stacked(first))), **target.whitening})
+        tasks = [dataclasses.replace(task, data=data) for task in tasks]
     chains = first
     attempts: list[dict[str, Any]] = []
     draws, action = options.draws, "start"
@@ -118,11 +128,32 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
         options.tell(f"{'; '.join(result.verdict.problems())}: the chains {action}")
 
 
+def _warmed_up(
+    target: Target,
+    options: Options,
+    workers: Workers,
+    rng: np.random.Generator,
+    seeds: Iterator[int],
+) -> tuple[Target, list[ChainTask], list[Chain]]:
+    """The first short chains. If they show that the whitening is poor, it is refitted once."""
+    tasks = _first_tasks(target, options, rng, next(seeds))
+    first = workers.run(tasks)
+    rough = functools.reduce(Chain.then, first)
+    if target.refit and "z" in rough.variables:
+        is_far = np.mean(rough.variables["z"] ** 2, axis=0).max() > FARTHEST_Z**2
+        if is_far or rough.statistics["step_size"].mean() < SHORTEST_STEP:
+            target = target.refit(rough.variables)
+            tasks = _first_tasks(target, options, rng, next(seeds))
+            first = workers.run(tasks)
+    return target, tasks, first
+
+
 def explore(
     target: Target, options: Options, workers: Workers, rng: np.random.Generator
 ) -> Variables:
     """The draws of the first short chains alone, joined: rough ones, to improve a pilot with."""
-    chains = workers.run(_first_tasks(target, options, rng, next(_seeds(rng))))
+    tasks = _first_tasks(target, options, rng, next(_seeds(rng)))
+    chains = workers.run([dataclasses.replace(task, depth=EXPLORING_DEPTH) for task in tasks])
     return functools.reduce(Chain.then, chains).variables
 
 
@@ -202,6 +233,11 @@ def _pooled(runs: list[Floats], guess: Floats) -> Floats:
     return (len(values) * values.var(axis=0) + 30 * guess) / (len(values) + 30)
 
 
+def _stacked(chains: list[Chain]) -> Variables:
+    names = chains[0].variables
+    return {name: np.stack([chain.variables[name] for chain in chains]) for name in names}
+
+
 def _judged(
     target: Target,
     chains: list[Chain],
@@ -210,8 +246,7 @@ def _judged(
     acceptance: float,
 ) -> Sample:
     """Diagnose the chains, and add the attempt to the record."""
-    names = chains[0].variables
-    variables = {name: np.stack([chain.variables[name] for chain in chains]) for name in names}
+    variables = _stacked(chains)
     posterior = target.name_draws(variables)
     statistics = xr.Dataset(
         {

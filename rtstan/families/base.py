@@ -191,6 +191,8 @@ class Family:
         the average to be taken: its functions are given a position in that range.
     stalls_with
         A parameter which, unless it is zero, lets a decision never come.
+    ridged_by
+        The parameters which, if estimated, give the posterior a curved ridge to straighten.
     plain
         How many parameters its Stan file and simulator need if the rest are zero, if not all.
     """
@@ -205,6 +207,7 @@ class Family:
     nondecision_range: str | float = 0.0
     own_range: str | None = None
     stalls_with: str | None = None
+    ridged_by: tuple[str, ...] = ()
     plain: int | None = None
 
     @property

@@ -96,4 +96,5 @@ FAMILY = Family(
         "model of choice response time: Linear ballistic accumulation. Cognitive Psychology, "
         "57(3), 153–178."
     },
+    ridged_by=("threshold", "start_range", "rate_sd"),
 )

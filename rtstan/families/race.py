@@ -102,5 +102,6 @@ FAMILY = Family(
     },
     own_range="start_range",
     stalls_with="rate_sd",
+    ridged_by=("start_range", "rate_sd"),
     plain=2,
 )

@@ -1,7 +1,5 @@
 """Sampling the cyclic race: starting values, the pilot, and the whitened posterior."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
@@ -26,8 +24,8 @@ def estimate(
 ) -> Result:
     check_spread(structure.trials)
     options.tell("finding each subject's rough values")
-    exact, target_for = structure.likelihood(structure.trials), partial(whitened_target, structure)
-    return sample_checked(lambda _: exact, None, target_for, options, workers, rng)
+    exact = structure.likelihood(structure.trials)
+    return sample_checked(exact, None, whitened_target(structure, exact), options, workers, rng)
 
 
 def whitened_target(structure: CyclicStructure, likelihood: Likelihood) -> Target:

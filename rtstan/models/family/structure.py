@@ -65,6 +65,7 @@ class FamilyStructure(HierarchicalStructure):
         if family.plain and set(self._decision[family.plain :]) <= set(self._absent):
             self._decision = self._decision[: family.plain]
         super().__init__(table, formulas, mixture, priors, trials, settings)
+        self.explores = not self.parameters.keys().isdisjoint(family.ridged_by)
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
@@ -115,11 +116,22 @@ class FamilyStructure(HierarchicalStructure):
         times = {NONDECISION.name: nondecision, NONDECISION_RANGE.name: spread}
         return self.family.start(mean, sd) | times
 
-    def bins(self, values: Floats, width: float) -> Bins:
+    def bins(self, values: Floats, width: Floats) -> Bins:
         # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
         unit = self.trials.time_scale * (1 if self._fixed_nondecision is None else 0.5)
         spread = values[_range(self.table)] if self.ranges.nondecision else None
         return Bins(values[_nondecision(self.table)], width, unit, spread)
+
+    def ridge_span(self) -> Floats:
+        """The mean linear predictor of each parameter but the first, which is the rate."""
+        if not self.explores:
+            return super().ridge_span()
+        names = [name for name in self.parameters if name != self._decision[0]]
+        span = np.zeros((len(names), len(self.hierarchy.from_population)))
+        cells = self.design.cells(self.trials)
+        for row, name in zip(span, names, strict=True):
+            row[self.design.columns[name]] = cells[name].matrix.mean(axis=0)
+        return span
 
     def cell_of(self, table: CellTable) -> CellOf:
         return lambda trial, response: self._row_cells(table, trial, response)

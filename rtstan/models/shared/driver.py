@@ -1,96 +1,117 @@
 """Sampling with quadrature over trials and within rows, and checking that it changed nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from rtstan.arrays import Floats
 from rtstan.engine.options import Options
+from rtstan.engine.program import Data
 from rtstan.engine.sampling import Target, sample
 from rtstan.engine.workers import Workers
 from rtstan.fit import thin
 from rtstan.models.base import Result
-from rtstan.models.shared.likelihood import Likelihood
+from rtstan.models.shared.likelihood import Likelihood, error_sd
 from rtstan.structure import Draws
 
-WIDTHS = (1.1, 0.9, 0.7, 0.5, 0.25)  # of the bins, coarsest first
+WIDTHS = (2.4, 1.6, 1.1, 0.8, 0.55, 0.35, 0.2)  # of the bins, coarsest first
+UNBINNED = 1e-9  # a width that leaves every RT as it is
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
-ROUGH_TOLERANCE = 0.03  # the same at the pilot's draws, which are few
-ROW_TOLERANCES = (0.005, 0.002, 0.0007)  # for a row's integrals, times the bins' width squared
+AIMS = (0.03, 0.008)  # the same, when quadrature is chosen: at first, and after a failed check
+CHOOSING_DRAWS = 48
 CHECKED_DRAWS = 200
+
+# From some draws, and a width of bin for each subject, to the likelihood with bins placed for them.
+Binned = Callable[[Draws, Floats], Likelihood]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A likelihood to sample, and the median width of its bins, which is zero if it has none."""
+
+    likelihood: Likelihood
+    width: float = 0
 
 
 def sample_checked(
-    likelihood_at: Callable[[float], Likelihood],
-    rough: Draws | None,
-    target_for: Callable[[Likelihood], Target],
+    exact: Likelihood,
+    binned: Binned | None,
+    target: Target,
     options: Options,
     workers: Workers,
     rng: np.random.Generator,
 ) -> Result:
-    """Sample with the fewest rows that match the exact likelihood at the posterior's own draws.
+    """Sample with the fewest points that match the exact likelihood at the posterior's own draws.
 
-    `likelihood_at` takes a width of bin, and zero for the exact likelihood. Widths that already
-    fail at the pilot's `rough` draws are not tried; with no such draws, none is. Narrower bins come
-    with finer integrals within rows, and the exact likelihood's are chosen anew at each check.
+    The `target` may have a rough likelihood. The one to sample is chosen at its warm-up's draws.
     """
-    exact, record = likelihood_at(0), []
-    exact = exact if rough is None else exact.refined(rough)
-    for width, likelihood in _candidates(
-        likelihood_at, exact, rough if options.quadrature else None
-    ):
-        result = sample(target_for(likelihood), options, workers, rng)
-        draws = thin(result.posterior, CHECKED_DRAWS)
+    aims = [*AIMS, 0.0] if options.quadrature else [0.0]
+    chosen: list[Choice] = []
+    record = []
+
+    def final_data(warm_up: xr.Dataset) -> Data:
+        draws = thin(warm_up, CHOOSING_DRAWS)
+        if aims:
+            chosen.append(_chosen(exact, binned, draws, aims.pop(0)))
+        else:
+            chosen.append(Choice(exact.refined(draws).finer()))
+        return chosen[-1].likelihood.data | {"sampling": 1}
+
+    while True:
+        is_last = not aims
+        result = sample(target, options, workers, rng, final_data)
+        draws, likelihood = thin(result.posterior, CHECKED_DRAWS), chosen[-1].likelihood
         reference = exact.refined(draws)
         evaluated = reference.evaluate(draws)
         truth = evaluated["log_likelihood"]
-        error = 0 if likelihood is reference else _errors(likelihood, draws, truth)
-        error_sd = float(np.std(error)) if np.isfinite(error).all() else np.inf
-        record.append({"width": width, "rows": len(likelihood), "error_sd": error_sd})
-        if error_sd <= TOLERANCE:
+        found = truth if likelihood is reference else likelihood.evaluate(draws)["log_likelihood"]
+        error = float(error_sd(found, truth))
+        record.append({"width": chosen[-1].width, "rows": len(likelihood), "error_sd": error})
+        if error <= TOLERANCE or is_last:
             break
-        options.tell(
-            f"the quadrature's error had an sd of {error_sd:.2g}: sampling with finer rows"
-        )
+        options.tell(f"the quadrature's error had an sd of {error:.2g}: sampling with finer rows")
     run: dict[str, Any] = {"quadrature": record}
-    if error_sd > TOLERANCE:
-        problem = f"the likelihood's numerical error has an sd of {error_sd:.2g}"
+    if error > TOLERANCE:
+        problem = f"the likelihood's numerical error has an sd of {error:.2g}"
         run |= {"converged": False, "problems": [*result.verdict.problems(), problem]}
     return Result(result, {"per_trial": exact.contaminant_table(evaluated)}, run)
 
 
-def _candidates(
-    likelihood_at: Callable[[float], Likelihood], exact: Likelihood, rough: Draws | None
-) -> Iterator[tuple[float, Likelihood]]:
-    """The widths that are worth sampling with, and last the exact likelihood."""
-    truth: Floats | None = None
+def _chosen(exact: Likelihood, binned: Binned | None, draws: Draws, aim: float) -> Choice:
+    """The bins and the integrals within rows each get half of the aim's variance."""
+    if not aim:
+        return Choice(exact.refined(draws))
+    share = aim / np.sqrt(2) if exact.rough() is not exact else aim
+    widths = None if binned is None else _widths(exact, binned, draws, share)
+    if binned is None or widths is None:
+        return Choice(exact.economical(draws, aim))
+    return Choice(binned(draws, widths).economical(draws, share), float(np.median(widths)))
+
+
+def _widths(exact: Likelihood, binned: Binned, draws: Draws, aim: float) -> Floats | None:
+    """Each subject's width of bin, or None if bins would save little."""
+    n_subjects = exact.data["J"]
+    widths, rows, variances, truth = [], [], [], None
     for width in WIDTHS:
-        if rough is None:
+        likelihood = binned(draws, np.full(n_subjects, width))
+        if likelihood.data["N"] >= 0.8 * exact.data["N"]:
             break
-        binned = likelihood_at(width)
-        for tolerance in ROW_TOLERANCES:
-            likelihood = binned.refined(rough, tolerance * width**2)
-            if is_too_long := len(likelihood) > 0.8 * len(exact):
-                break
-            truth = exact.evaluate(rough)["log_likelihood"] if truth is None else truth
-            if is_close := _robust_sd(_errors(likelihood, rough, truth)) < ROUGH_TOLERANCE:
-                yield width, likelihood
-            if is_close or likelihood is binned:
-                break
-        if is_too_long:
+        truth = exact.by_subject(draws) if truth is None else truth
+        widths.append(width)
+        rows.append(np.bincount(likelihood.data["row_subject"] - 1))
+        variances.append(error_sd(likelihood.by_subject(draws), truth) ** 2)
+        if variances[-1].sum() < aim**2 / 4:
             break
-    yield 0, exact
-    if (finer := exact.finer()) is not exact:
-        yield 0, finer
-
-
-def _robust_sd(error: Floats) -> float:
-    """Robust, because a Gaussian draw may fall where the likelihood is all but zero."""
-    error = error[np.isfinite(error)]
-    return float(1.5 * np.median(np.abs(error - np.median(error)))) if len(error) else np.inf
-
-
-def _errors(likelihood: Likelihood, draws: Draws, truth: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):  # where both are zero
-        return likelihood.evaluate(draws)["log_likelihood"] - truth
+    if not widths:
+        return None
+    rows.append(np.bincount(exact.data["row_subject"] - 1))
+    # A width that happens to do better than a finer one is not trusted.
+    variance = np.maximum.accumulate([np.zeros(n_subjects), *variances[::-1]])[::-1]
+    for price in np.geomspace(1, 1e7, 60) / aim**2:  # of variance, in rows
+        best = np.argmin(np.array(rows) + price * variance, axis=0)
+        if variance[best, np.arange(n_subjects)].sum() <= aim**2:
+            return np.array([*widths, UNBINNED])[best]
+    return None

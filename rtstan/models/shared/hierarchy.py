@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from rtstan.arrays import Floats, Ints
+from rtstan.arrays import Bools, Floats, Ints
 from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.shared.cells import item_shape
 from rtstan.models.shared.coefficients import CoefficientPrior
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.groups import Group
+
+FIRM_SD = 0.35  # an sd is far from zero if its draws vary by less than this share of their mean
 
 
 class Hierarchy:
@@ -73,6 +75,7 @@ class Hierarchy:
             "sds": len(self.sampled_sds),
             "sd_prior_sd": self.sd_scale[self.sampled_sds],
             "traded": 0,
+            "scores": 0,
         }
         for name, group in self._groups.items():
             data[f"{name}_sd"] = self._among_sampled(group) + 1
@@ -124,6 +127,14 @@ class Hierarchy:
             self._precision,
             beta.precision,
         )
+
+    def firm_effects(self, sampled_sd: Floats | None) -> Bools:
+        """Which of u are a subject's own effects whose sd, by these draws, is far from zero."""
+        is_firm = np.zeros(self.from_subject.shape[1], dtype=bool)
+        if sampled_sd is not None:
+            variation = sampled_sd.std(axis=0) / sampled_sd.mean(axis=0)
+            is_firm[: len(self.subjects)] = variation[self._among_sampled(self.subjects)] < FIRM_SD
+        return is_firm
 
     def split(self, matrices: Floats) -> tuple[Floats, Floats]:
         """From a matrix over u for each subject: those over the own effects, and each session's."""

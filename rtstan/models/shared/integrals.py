@@ -1,7 +1,7 @@
 """Numerical integrals within a row, with as few points as each row proves to need.
 
 See stan/functions/racing.stan and nondecision.stan. A row's integrals are Gauss-Legendre rules,
-whose orders rise together with the row's level.
+whose orders rise together until the row is exact. For sampling, they are then lowered one by one.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from rtstan.arrays import Bools, Floats, Ints
-from rtstan.models.shared.likelihood import Likelihood
+from rtstan.models.shared.likelihood import Likelihood, error_sd
 from rtstan.structure import Draws
 
 # At each level, the order of a row's first integral, and of its second if it has two.
@@ -20,13 +20,17 @@ ORDERS = (
     *((1, 1), (2, 2), (3, 2), (4, 3), (5, 3), (6, 4), (8, 5), (10, 6), (13, 8), (17, 11)),
     *((24, 15), (34, 20), (48, 28), (68, 40), (96, 56), (136, 80)),
 )
-UNCHECKED_LEVEL = 6  # for the pilot, which has no draws to check with
+# Where there are no draws to check with: the orders for a pilot, and for comparing bins.
+ROUGH_ORDERS, USUAL_ORDERS = (6, 2), (17, 3)
+MOST_OWN_ORDER = 8  # of those, where the family's own range is the only one
 NOGO_NODES_PER_ORDER = 12
-EXACT = 2e-5  # the error in a row's log likelihood that counts as none
+# The error in a row's log likelihood that counts as none: with a nondecision range, and without.
+EXACT_WITH_RANGE, EXACT = 2e-5, 5e-7
 # Just past the onset, the log density plunges faster than any rule can follow. So from this level
 # on, an RT whose log likelihood is below this need only be right to a hundredth of that.
 REMOTE_LEVEL, REMOTE = 7, -200
 CHECKED_DRAWS = 8
+PRICING_DRAWS = 16
 
 
 @dataclass(frozen=True)
@@ -38,42 +42,36 @@ class Ranges:
 
 
 class IntegratedLikelihood(Likelihood):
-    """The `plain` likelihood averaged over the `ranges`, with a level for each row."""
+    """The `plain` likelihood averaged over the `ranges`.
 
-    def __init__(self, plain: Likelihood, ranges: Ranges, levels: Ints | None = None) -> None:
-        rows = plain.rows
+    `orders` has, by row, the order for the nondecision range, for the family's own range, and for
+    an unseen response's time, which is zero where there is none.
+    """
+
+    def __init__(self, plain: Likelihood, ranges: Ranges, orders: Ints | None = None) -> None:
         self._plain, self._ranges = plain, ranges
-        if levels is None:
-            levels = np.full(len(rows.weight), UNCHECKED_LEVEL)
-        is_certain = np.r_[np.zeros(len(rows.rt), bool), (rows.start == 0) & (rows.end == np.inf)]
-        self.levels = np.where(is_certain, 0, levels)
-        self._orders = self._orders_at(self.levels)
-        super().__init__(plain.program, rows, plain.data | rule_data(self._orders), plain.draw_data)
+        self.orders = self._unchecked(USUAL_ORDERS) if orders is None else orders
+        data = plain.data | rule_data(self.orders)
+        super().__init__(plain.program, plain.rows, data, plain.draw_data)
 
     def __len__(self) -> int:
-        points = self._orders[:2].prod(axis=0) * (1 + self._orders[2])
+        points = _points(self.orders)
         return int(points.sum() + points[len(self.rows.rt) :][self.rows.end < np.inf].sum())
 
-    def refined(self, draws: Draws, tolerance: float = 0) -> Likelihood:
-        """Each row at the first level that agrees with the next two, at some of these draws.
+    def rough(self) -> Likelihood:
+        return self._with(self._unchecked(ROUGH_ORDERS))
 
-        A row's error counts once for each trial that it stands for, unless it is to be exact. The
-        lowest orders get less of the `tolerance`, since their errors have one sign and add up.
-        """
-        n = len(draws["theta"])
-        picked = np.unique(np.linspace(0, n - 1, CHECKED_DRAWS).astype(int))
-        some = {name: values[picked] for name, values in draws.items()}
-        per_trial = tolerance / np.abs(self.rows.weight).clip(1)
-        first = 0 if tolerance else 2  # lower orders are seldom exact
-        # A row that never agrees is finer where it is to be exact, so that a fit's check sees it.
-        levels = np.full(len(per_trial), len(ORDERS) - (3 if tolerance else 1))
+    def refined(self, draws: Draws) -> "IntegratedLikelihood":
+        """Each row at the first level that agrees with the next two, at some of these draws."""
+        some = _some(draws, CHECKED_DRAWS)
+        exact = EXACT_WITH_RANGE if self._ranges.nondecision else EXACT
+        levels = np.full(len(self.rows.weight), len(ORDERS) - 1)
         is_open, found = np.ones(len(levels), dtype=bool), []
-        for level in range(first, len(ORDERS)):
+        for level in range(2, len(ORDERS)):  # lower orders are seldom exact
             found.append(self._at(level * is_open).by_row(some))
             if len(found) >= 3:
-                allowed = np.maximum(per_trial * min(ORDERS[level - 2][0] / 6, 1), EXACT)
-                if level - 2 >= REMOTE_LEVEL:
-                    allowed = np.maximum(allowed, self._remote_allowance(found[-1], found[0]))
+                remote = self._remote_allowance(found[-1], found[0]) * (level - 2 >= REMOTE_LEVEL)
+                allowed = np.maximum(exact, remote)
                 agrees = is_open & _agree(found[-3], found[-2], allowed)
                 agrees &= _agree(found[-3], found[-1], allowed)
                 levels[agrees], is_open = level - 2, is_open & ~agrees
@@ -81,8 +79,50 @@ class IntegratedLikelihood(Likelihood):
                 break
         return self._at(levels)
 
+    def economical(self, draws: Draws, tolerance: float) -> Likelihood:
+        """Each integral at the order that best trades its points against its error, at a price.
+
+        An error that is the same at every draw leaves the posterior as it is, so its sd counts.
+        """
+        exact = self.refined(draws)
+        truth = exact.evaluate(draws)["log_likelihood"]
+        some = _some(draws, PRICING_DRAWS)
+        by_row = exact.by_row(some)
+        options = {
+            k: exact._lowered(k, some, by_row) for k in range(3) if exact.orders[k].max() > 1
+        }
+        for price in np.geomspace(8, 8192, 11) / tolerance:  # of error, in points
+            orders = exact.orders.copy()
+            for k, (lower, points, error) in options.items():
+                best = np.argmin(points + price * error, axis=0)
+                orders[k] = lower[best, np.arange(len(best))]
+            likelihood = self._with(orders)
+            if error_sd(likelihood.evaluate(draws)["log_likelihood"], truth) <= tolerance:
+                return likelihood
+        return exact
+
     def finer(self) -> Likelihood:
-        return self._at(np.minimum(self.levels + 2, len(ORDERS) - 1))
+        return self._with(np.where(self.orders > 1, 2 * self.orders, self.orders))
+
+    def _lowered(self, k: int, draws: Draws, by_row: Floats) -> tuple[Ints, Floats, Floats]:
+        """Lower orders for integral k, with their points and errors: each is levels by rows."""
+        unit = NOGO_NODES_PER_ORDER if k == 2 else 1
+        below = [unit * first for first, _ in ORDERS if unit * first < self.orders[k].max()]
+        lower, points, errors = [], [], []
+        for order in below:
+            is_lower = order < self.orders[k]
+            orders = self.orders.copy()
+            orders[k] = np.minimum(order, orders[k])
+            found = self._with(np.where(is_lower, orders, orders.clip(max=1))).by_row(draws)
+            lower.append(orders[k])
+            points.append(_points(orders))
+            errors.append(np.where(is_lower & (self.rows.weight != 0), error_sd(found, by_row), 0))
+        # An order that happens to do better than a higher one is not trusted.
+        error = np.maximum.accumulate([np.zeros(len(by_row.T)), *errors[::-1]])[::-1]
+        # The other integrals will be lowered too, so their points count for less than they are.
+        others = _points(self.orders) / self.orders[k].clip(1)
+        cost = np.array([*points, _points(self.orders)]) / np.sqrt(others)
+        return np.array([*lower, self.orders[k]]), cost, error * np.abs(self.rows.weight)
 
     def _remote_allowance(self, by_row: Floats, rough: Floats) -> Floats:
         """Draws by rows. An RT's log likelihood is its row's, less that of its range in `rough`."""
@@ -91,17 +131,32 @@ class IntegratedLikelihood(Likelihood):
         allowance[:, : len(rows.rt)] = np.where(own < REMOTE, -own / 100, 0)
         return allowance
 
-    def _at(self, levels: Ints) -> "IntegratedLikelihood":
-        return IntegratedLikelihood(self._plain, self._ranges, levels)
+    def _with(self, orders: Ints) -> "IntegratedLikelihood":
+        return IntegratedLikelihood(self._plain, self._ranges, orders)
 
-    def _orders_at(self, levels: Ints) -> Ints:
-        """By row, the orders for the nondecision range, the family's own and an unseen response."""
+    def _at(self, levels: Ints) -> "IntegratedLikelihood":
         first, second = np.array(ORDERS)[levels].T
-        rows, ranges, one = self._plain.rows, self._ranges, np.ones_like(first)
-        has_unseen = (np.arange(len(levels)) >= len(rows.rt)) & (rows.trials.nogo is not None)
-        own = (second if ranges.nondecision else first) if ranges.own else one
-        lags = first if ranges.nondecision else one
-        return np.array([lags, own, has_unseen * NOGO_NODES_PER_ORDER * first])
+        return self._with(self._orders(first, second if self._ranges.nondecision else first))
+
+    def _unchecked(self, orders: tuple[int, int]) -> Ints:
+        first, second = orders
+        return self._orders(
+            first, second if self._ranges.nondecision else min(first, MOST_OWN_ORDER)
+        )
+
+    def _orders(self, first: Ints | int, own: Ints | int) -> Ints:
+        """Those orders, for the integrals that each row has."""
+        rows, ranges = self._plain.rows, self._ranges
+        is_interval = np.arange(len(rows.weight)) >= len(rows.rt)
+        varies = np.r_[np.ones(len(rows.rt), bool), (rows.start > 0) | (rows.end < np.inf)]
+        has_unseen = is_interval & (rows.trials.nogo is not None)
+        return np.array(
+            [
+                np.where(varies & ranges.nondecision, first, 1),
+                np.where(varies & ranges.own, own, 1),
+                has_unseen * np.where(varies, NOGO_NODES_PER_ORDER * first, 1),
+            ]
+        )
 
 
 def no_integrals(n_rows: int) -> dict[str, Any]:
@@ -110,14 +165,27 @@ def no_integrals(n_rows: int) -> dict[str, Any]:
 
 
 def rule_data(orders: Ints) -> dict[str, Any]:
-    """The Gauss-Legendre rules of these orders as Stan data. An order of zero has no rule."""
-    used = np.flatnonzero(np.bincount(np.r_[0, 1, orders.ravel()]))
+    """The rules of these orders as Stan data. The first is the midpoint, and zero has none."""
+    rules, index = [_unit_rule(1)], np.minimum(orders, 1)
+    for k, of_row in enumerate(orders):
+        for order in np.flatnonzero(np.bincount(of_row)[2:]) + 2:
+            rules.append(_lag_rule(order) if k == 0 else _unit_rule(order))
+            index[k, of_row == order] = len(rules)
     return {
-        "rules": len(used) - 1,
-        "rule": np.searchsorted(used, orders),
-        "rule_start": used.cumsum() + 1,
-        "rule_nodes": np.vstack([_unit_rule(order) for order in used[1:]]),
+        "rules": len(rules),
+        "rule": index,
+        "rule_start": np.cumsum([1, *map(len, rules)]),
+        "rule_nodes": np.vstack(rules),
     }
+
+
+def _points(orders: Ints) -> Ints:
+    return orders[0] * orders[1] * (1 + orders[2])
+
+
+def _some(draws: Draws, n: int) -> Draws:
+    picked = np.unique(np.linspace(0, len(draws["theta"]) - 1, n).astype(int))
+    return {name: values[picked] for name, values in draws.items()}
 
 
 def _agree(one: Floats, other: Floats, allowed: Floats) -> Bools:
@@ -132,3 +200,19 @@ def _unit_rule(order: int) -> Floats:
     """Nodes on (0, 1) and their weights, as columns."""
     nodes, weights = roots_legendre(order)
     return np.column_stack([nodes + 1, weights]) / 2
+
+
+@cache
+def _lag_rule(order: int) -> Floats:
+    """A rule whose nodes crowd toward the longest nondecision time, as its order rises.
+
+    The decision time is shortest there, and a quick decision's density is a narrow peak.
+    """
+    nodes, weights = _unit_rule(order).T
+    if order < 3:
+        return _unit_rule(order)
+    crowding = min((order - 1) / 2, 3)
+    weights = weights * np.exp(crowding * nodes)
+    return np.column_stack(
+        [1 - np.expm1(crowding * nodes) / np.expm1(crowding), weights / weights.sum()]
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats
+from rtstan.engine.pilot import subject_likelihood
 from rtstan.engine.program import Data, Program, Variables, open_program
 from rtstan.models.shared.rows import Rows
 from rtstan.structure import Draws
@@ -27,13 +28,28 @@ class Likelihood:
         """The number of points at which the process is evaluated."""
         return self.data["N"] + self.data["E"]
 
-    def refined(self, draws: Draws, tolerance: float = 0) -> "Likelihood":
-        """The same, with any integrals in its rows exact at these draws, or to a tolerance."""
+    def rough(self) -> "Likelihood":
+        """The same, with any integrals within its rows good enough for a pilot."""
+        return self
+
+    def refined(self, draws: Draws) -> "Likelihood":
+        """The same, with any integrals within its rows exact at these draws."""
+        return self
+
+    def economical(self, draws: Draws, tolerance: float) -> "Likelihood":
+        """The same, with as few points as keep the sd of the total's error within a tolerance."""
         return self
 
     def finer(self) -> "Likelihood":
         """The same, with any integrals within its rows taken at many more points."""
         return self
+
+    def by_subject(self, draws: Draws) -> Floats:
+        """Each subject's log likelihood, with their contaminants' priors: draws by subjects."""
+        given = self.draw_data(draws)
+        held = {"pilot_w": given["w_draws"]} if np.size(given.get("w_draws", [])) else {}
+        with self.piloting() as program:
+            return subject_likelihood(program, held)(given["theta_draws"])[0]
 
     def piloting(self) -> AbstractContextManager[Program]:
         """The program, ready to give each subject's log likelihood and its gradient."""
@@ -63,3 +79,9 @@ class Likelihood:
         given = {**self.data, **self.draw_data(draws), **data}
         with open_program(self.program, given | {"D": len(given["theta_draws"])}) as program:
             return program.generate({"probe": np.zeros(self.data["J"])})
+
+
+def error_sd(found: Floats, truth: Floats) -> Floats:
+    """The sd over draws, the first axis, of a log likelihood's error; infinite if one is."""
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(np.where(found == truth, 0, found - truth).std(axis=0), nan=np.inf)

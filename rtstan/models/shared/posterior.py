@@ -8,24 +8,27 @@ from rtstan.arrays import Floats
 from rtstan.engine.options import Options
 from rtstan.engine.pilot import Pilot, refit_pilot, run_pilot, subject_likelihood
 from rtstan.engine.program import Variables
+from rtstan.engine.ridge import Ridge, learn_ridge
 from rtstan.engine.sampling import Target, explore
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Result
-from rtstan.models.shared.driver import WIDTHS, sample_checked
+from rtstan.models.shared.driver import sample_checked
 from rtstan.models.shared.groups import Group, approximate_groups
 from rtstan.models.shared.items import ItemPilot, item_data, pilot_items
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.structure import HierarchicalStructure
+from rtstan.structure import Draws
 
-ROUGH_DRAWS = 24
+ROUGH_WIDTH = 1.1  # of the bins, for the pilot and the first part of warm-up
 
 
 @dataclass(frozen=True)
 class Pilots:
-    """The rough posterior of the subjects, and of the crossed items if there are any."""
+    """The rough posterior of the subjects, with any ridge straightened, and of any items."""
 
     subjects: Pilot
     items: ItemPilot | None
+    ridge: Ridge | None = None
 
 
 def estimate(
@@ -34,30 +37,23 @@ def estimate(
     options.tell("finding each subject's rough values")
     start = starting_theta(structure)
     w = np.zeros((structure.hierarchy.n_items, len(structure.hierarchy.second)))
-    coarse = _likelihood(structure, start, w, WIDTHS[0 if structure.explores else 1])
-    pilots = _pilot(structure, coarse, start, w)
+    pilots = _pilot(structure, _rough_likelihood(structure, start, w), start, w)
+    rough = _rough_likelihood(
+        structure, pilots.subjects.theta, pilots.items.w if pilots.items else w
+    )
     if structure.explores:
         short = Options(chains=2, progress=options.progress)
-        draws = explore(_whitened(structure, coarse, pilots), short, workers, rng)
-        pilots = _refitted(structure, coarse, pilots, draws)
-        theta = structure.hierarchy.theta(draws["beta"], draws["u"])
-        theta = theta[:: len(theta) // ROUGH_DRAWS]
-    else:
-        theta = pilots.subjects.draw_theta(ROUGH_DRAWS, rng)
+        draws = explore(_whitened(structure, rough, pilots), short, workers, rng)
+        pilots = _refitted(structure, rough, pilots, draws)
 
-    w = pilots.items.w if pilots.items else w
-    rough = structure.from_theta(theta) | {
-        "beta": np.tile(structure.hierarchy.reported_beta(pilots.subjects.beta), (len(theta), 1)),
-        "w": np.tile(w, (len(theta), 1, 1)),
-    }
-    return sample_checked(
-        lambda width: _likelihood(structure, pilots.subjects.theta, w, width),
-        rough,
-        lambda likelihood: _whitened(structure, likelihood, pilots),
-        options,
-        workers,
-        rng,
-    )
+    def binned(draws: Draws, widths: Floats) -> Likelihood:
+        means = {name: draws[name].mean(axis=0, keepdims=True) for name in ("theta", "w")}
+        values = structure.cell_values(structure.table, means)[0]
+        bins = structure.bins(values, widths[structure.trials.subject])
+        return structure.likelihood(structure.trials, bins)
+
+    exact, target = structure.likelihood(structure.trials), _whitened(structure, rough, pilots)
+    return sample_checked(exact, binned, target, options, workers, rng)
 
 
 def starting_theta(structure: HierarchicalStructure) -> Floats:
@@ -74,13 +70,11 @@ def starting_theta(structure: HierarchicalStructure) -> Floats:
     return np.hstack([structure.hierarchy.from_link_scale(theta), structure.contaminants.start()])
 
 
-def _likelihood(
-    structure: HierarchicalStructure, theta: Floats, w: Floats, width: float
-) -> Likelihood:
-    """With bins placed for these rough values; exact if their width is zero."""
+def _rough_likelihood(structure: HierarchicalStructure, theta: Floats, w: Floats) -> Likelihood:
+    """With bins placed for these rough values."""
     values = structure.table.values(structure.hierarchy.to_link_scale(theta)[None], w[None])[0]
-    bins = structure.bins(values, width) if width else None
-    return structure.likelihood(structure.trials, bins)
+    bins = structure.bins(values, np.full(len(structure.trials), ROUGH_WIDTH))
+    return structure.likelihood(structure.trials, bins).rough()
 
 
 def _pilot(
@@ -104,8 +98,16 @@ def _refitted(
     """Better pilots, from rough draws of the program's variables."""
     with likelihood.piloting() as program:
         by_subject = subject_likelihood(program, {"pilot_w": draws["w"]} if pilots.items else {})
-        subjects = refit_pilot(by_subject, pilots.subjects.hierarchy, draws["beta"], draws["u"])
-        return Pilots(subjects, pilots.items and pilot_items(program, structure, subjects.theta))
+        prior, beta, u = pilots.subjects.hierarchy, draws["beta"], draws["u"]
+        theta, ridge = prior.theta(beta, u), None
+        if len(span := structure.ridge_span()):
+            movable = structure.hierarchy.firm_effects(draws.get("sd"))
+            ridge = learn_ridge(prior, theta, by_subject(theta)[1], span, movable)
+        if ridge:
+            by_subject, (beta, u) = ridge.along(by_subject), ridge.straightened(beta, u)
+        subjects = refit_pilot(by_subject, prior, beta, u)
+        items = pilots.items and pilot_items(program, structure, subjects.theta)
+    return Pilots(subjects, items, ridge)
 
 
 def _whitened(structure: HierarchicalStructure, likelihood: Likelihood, pilots: Pilots) -> Target:
@@ -113,14 +115,15 @@ def _whitened(structure: HierarchicalStructure, likelihood: Likelihood, pilots: 
         return _whitened(structure, likelihood, _refitted(structure, likelihood, pilots, draws))
 
     of_items = item_data(pilots.items, structure) if pilots.items else {}
+    of_ridge = pilots.ridge.stan_data() if pilots.ridge else {}
     return Target(
         likelihood.program,
         likelihood.data | {"sampling": 1},
         *_approximate_parameters(structure, pilots.subjects, pilots.items),
         structure.name_draws,
-        refit=None if structure.explores else refit,
+        refit=None if structure.explores and not len(structure.ridge_span()) else refit,
         acceptance=structure.acceptance,
-        whitening=pilots.subjects.stan_data() | of_items,
+        whitening=pilots.subjects.stan_data() | of_items | of_ridge,
     )
 
 

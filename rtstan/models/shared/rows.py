@@ -27,7 +27,7 @@ class Bins:
     """For quadrature over trials: the arguments of `compress`, in each trial's `unit` of time."""
 
     onset: Floats
-    width: float
+    width: Floats
     unit: Floats | float = 1.0
     spread: Floats | None = None
 
@@ -229,7 +229,8 @@ def _compressed(
         return compress(rt, cell, rt, 0)
     unit = np.broadcast_to(bins.unit, bins.onset.shape)[trial]
     spread = None if bins.spread is None else bins.spread[trial] / unit
-    node, time, weight = compress(rt / unit, cell, bins.onset[trial] / unit, bins.width, spread)
+    onset = bins.onset[trial] / unit
+    node, time, weight = compress(rt / unit, cell, onset, bins.width[trial], spread)
     # Rounding must not take a subject's slowest RT past the end of their uniform lapses.
     slowest = np.zeros(cell.max(initial=0) + 1)
     np.maximum.at(slowest, cell, rt)

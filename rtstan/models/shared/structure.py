@@ -111,8 +111,8 @@ class HierarchicalStructure(Structure):
         """Rough values of each parameter for each subject, with times in seconds."""
 
     @abstractmethod
-    def bins(self, values: Floats, width: float) -> Bins:
-        """The fitted trials' bins for quadrature, given rough values of the cells of `table`."""
+    def bins(self, values: Floats, width: Floats) -> Bins:
+        """The fitted trials' bins of these widths, given rough values of the cells of `table`."""
 
     @abstractmethod
     def cell_of(self, table: CellTable) -> CellOf:
@@ -144,6 +144,10 @@ class HierarchicalStructure(Structure):
     def as_modelled(self, trials: Trials) -> Trials:
         """The trials with their outcomes as the likelihood and the simulator take them."""
         return trials
+
+    def ridge_span(self) -> Floats:
+        """Combinations of theta along which the likelihood has a curved ridge, as rows."""
+        return np.zeros((0, len(self.hierarchy.from_population)))
 
     @cached_property
     def table(self) -> CellTable:

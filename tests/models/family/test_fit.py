@@ -52,7 +52,7 @@ def test_quadrature_agrees_with_the_raw_trials(small_fit):
 
 def test_rows_that_fail_at_the_posterior_are_replaced(small_trials, monkeypatch):
     monkeypatch.setattr(driver, "WIDTHS", (30,))
-    monkeypatch.setattr(driver, "ROUGH_TOLERANCE", np.inf)
+    monkeypatch.setattr(driver, "AIMS", (1e9,))
     coarse, exact = Race(threshold="emphasis").fit(small_trials, **QUICK).run["quadrature"]
     assert coarse["error_sd"] > 0.05
     assert exact["width"] == 0

@@ -43,9 +43,7 @@ def test_a_race_without_a_range_has_no_trace_of_one(small_trials):
 
 
 def test_an_integral_that_is_too_coarse_is_found_and_refined(small_trials, monkeypatch):
-    monkeypatch.setattr(driver, "WIDTHS", (0.5,))
-    monkeypatch.setattr(driver, "ROW_TOLERANCES", (100,))
-    monkeypatch.setattr(driver, "ROUGH_TOLERANCE", np.inf)
+    monkeypatch.setattr(driver, "AIMS", (1e9, 0.008))
     fit = Race(nondecision_range=0.15).fit(small_trials.take(small_trials.subject < 2), **TINY)
     coarse, fine = fit.run["quadrature"]
     assert coarse["error_sd"] > driver.TOLERANCE > fine["error_sd"]
