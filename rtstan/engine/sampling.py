@@ -18,8 +18,9 @@ from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
-FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
-SHORTEST_STEP = 0.15  # and so does a shorter step
+FARTHEST_Z = 3  # a whitened effect with a larger sd calls for a refit
+# So does a step size below this: by whether an effect's root mean square is larger than that.
+REFIT_STEP = {False: 0.15, True: 0.23}
 EXPLORING_DEPTH = 6
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
@@ -141,7 +142,8 @@ def _warmed_up(
     rough = functools.reduce(Chain.then, first)
     if target.refit and "z" in rough.variables:
         is_far = np.mean(rough.variables["z"] ** 2, axis=0).max() > FARTHEST_Z**2
-        if is_far or rough.statistics["step_size"].mean() < SHORTEST_STEP:
+        is_wide = rough.variables["z"].std(axis=0).max() > FARTHEST_Z
+        if is_wide or rough.statistics["step_size"].mean() < REFIT_STEP[is_far]:
             target = target.refit(rough.variables)
             tasks = _first_tasks(target, options, rng, next(seeds))
             first = workers.run(tasks)

@@ -193,6 +193,8 @@ class Family:
         A parameter which, unless it is zero, lets a decision never come.
     ridged_by
         The parameters which, if estimated, give the posterior a curved ridge to straighten.
+    acceptance
+        The least target acceptance rate, if it often diverges at the usual one.
     plain
         How many parameters its Stan file and simulator need if the rest are zero, if not all.
     """
@@ -208,6 +210,7 @@ class Family:
     own_range: str | None = None
     stalls_with: str | None = None
     ridged_by: tuple[str, ...] = ()
+    acceptance: float = 0.0
     plain: int | None = None
 
     @property

@@ -97,4 +97,5 @@ FAMILY = Family(
         "57(3), 153–178."
     },
     ridged_by=("threshold", "start_range", "rate_sd"),
+    acceptance=0.95,
 )

@@ -65,6 +65,7 @@ class FamilyStructure(HierarchicalStructure):
         if family.plain and set(self._decision[family.plain :]) <= set(self._absent):
             self._decision = self._decision[: family.plain]
         super().__init__(table, formulas, mixture, priors, trials, settings)
+        self.acceptance = max(self.acceptance, family.acceptance)
         self.explores = not self.parameters.keys().isdisjoint(family.ridged_by)
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:

@@ -30,7 +30,6 @@ EXACT_WITH_RANGE, EXACT = 2e-5, 5e-7
 # on, an RT whose log likelihood is below this need only be right to a hundredth of that.
 REMOTE_LEVEL, REMOTE = 7, -200
 CHECKED_DRAWS = 8
-PRICING_DRAWS = 16
 
 
 @dataclass(frozen=True)
@@ -85,13 +84,11 @@ class IntegratedLikelihood(Likelihood):
         An error that is the same at every draw leaves the posterior as it is, so its sd counts.
         """
         exact = self.refined(draws)
-        truth = exact.evaluate(draws)["log_likelihood"]
-        some = _some(draws, PRICING_DRAWS)
-        by_row = exact.by_row(some)
+        truth, by_row = exact.evaluate(draws)["log_likelihood"], exact.by_row(draws)
         options = {
-            k: exact._lowered(k, some, by_row) for k in range(3) if exact.orders[k].max() > 1
+            k: exact._lowered(k, draws, by_row) for k in range(3) if exact.orders[k].max() > 1
         }
-        for price in np.geomspace(8, 8192, 11) / tolerance:  # of error, in points
+        for price in np.geomspace(32, 8192, 9) / tolerance:  # of error, in points
             orders = exact.orders.copy()
             for k, (lower, points, error) in options.items():
                 best = np.argmin(points + price * error, axis=0)

@@ -15,7 +15,7 @@ NAMES = ["rate", "threshold", "start_range", "rate_sd"]
 
 
 def log_likelihood(model, table, bare_trials, answered, **design):
-    """One accumulator for each row: its density at `time`, or its chance of not finishing by then."""
+    """One accumulator for each row: its density at `time`, or its chance of lasting past it."""
     rt, n = table["time"].to_numpy() + NONDECISION, len(table)
     formulas = {name: "1" if table[name].any() else 0 for name in NAMES}
     if model is LBA:  # whose sd cannot be estimated freely, so it is divided out
