@@ -69,8 +69,9 @@ class IntegratedLikelihood(Likelihood):
         for level in range(2, len(ORDERS)):  # lower orders are seldom exact
             found.append(self._at(level * is_open).by_row(some))
             if len(found) >= 3:
-                remote = self._remote_allowance(found[-1], found[0]) * (level - 2 >= REMOTE_LEVEL)
-                allowed = np.maximum(exact, remote)
+                allowed = np.full(found[0].shape, exact)
+                if level - 2 >= REMOTE_LEVEL:
+                    allowed = np.maximum(allowed, self._remote_allowance(found[-1], found[0]))
                 agrees = is_open & _agree(found[-3], found[-2], allowed)
                 agrees &= _agree(found[-3], found[-1], allowed)
                 levels[agrees], is_open = level - 2, is_open & ~agrees
