@@ -150,7 +150,8 @@ data {
   int<lower=0> scores;
   array[scores] matrix[J, C] score_direction;
   matrix[J, scores] score_centre;
-  array[choose(scores + 1, 2)] matrix[J, P] bend;
+  matrix<lower=0>[J, scores] score_curvature;
+  array[scores + choose(scores + 1, 2)] matrix[J, P] bend;
   matrix[K * (scores > 0), P] bend_to_beta;
   matrix[P * (scores > 0), P] bend_from_u;
 
@@ -218,7 +219,7 @@ transformed parameters {
     if (scores > 0) {
       matrix[J, C] straight = rep_matrix(0 * sum(z), J, C);
       straight += subject_coefficients(beta, u, from_population, from_subject);
-      matrix[J, P] bent = ridge_bend(straight, score_direction, score_centre, bend);
+      matrix[J, P] bent = ridge_bend(straight, score_direction, score_centre, score_curvature, bend);
       row_vector[P] mean_bent = ones_row_vector(J) * bent / J;
       u += bent - ones_vector(J) * (mean_bent * bend_from_u);
       for (k in 1:K) {

@@ -14,24 +14,51 @@ from rtstan.engine.pilot import GaussianPrior, Likelihood
 
 MOST_SCORES = 3
 DRAWS_PER_TERM = 4  # the fewest that a regression needs
+STRAIGHT = 1e-5  # the curvature of a score that is linear in theta
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Places along the ridges: (exp(k x) - 1) / k, where x = theta @ direction - centre."""
+
+    direction: Floats  # subjects by columns of theta by scores
+    centre: Floats  # subjects by scores
+    curvature: Floats  # k, the same
+
+    def terms(self, theta: Floats) -> Floats:
+        """Each score, and then the product of each pair, less about its mean."""
+        scores, (first, second) = self._of(theta), np.triu_indices(self.centre.shape[1])
+        return np.dstack([scores, scores[..., first] * scores[..., second] - (first == second)])
+
+    def gradient(self, theta: Floats, by_term: Floats) -> Floats:
+        """A gradient in theta, from one in the terms."""
+        scores, n = self._of(theta), self.centre.shape[1]
+        first, second = np.eye(n)[np.array(np.triu_indices(n))]
+        by_score, by_pair = np.dsplit(by_term, [n])
+        by_score = by_score + (by_pair * (scores @ second.T)) @ first
+        by_score += (by_pair * (scores @ first.T)) @ second
+        return np.matvec(self.direction, by_score * (1 + self.curvature * scores))
+
+    def _of(self, theta: Floats) -> Floats:
+        x = np.vecmat(theta, self.direction) - self.centre
+        return np.expm1(self.curvature * x) / self.curvature
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """For each subject, scores `theta @ direction - centre`, and a `bend` for each pair of them.
+    """For each subject, a `bend` in their effects u for each of the scores' terms.
 
-    The bend is in the subject's effects u. Its mean over subjects is moved from u to beta, so that
-    a ridge which all the subjects follow together is straightened too.
+    The bend's mean over subjects is moved from u to beta, so that a ridge which all the subjects
+    follow together is straightened too.
     """
 
     hierarchy: GaussianPrior
-    direction: Floats  # subjects by columns of theta by scores
-    centre: Floats  # subjects by scores
-    bend: Floats  # subjects by pairs by effects
+    scores: Scores
+    bend: Floats  # subjects by terms by effects
 
     def straightened(self, beta: Floats, u: Floats) -> tuple[Floats, Floats]:
         """Draws of beta and u, without the bend."""
-        bent = np.vecmat(_products(self._scores(self.hierarchy.theta(beta, u))), self.bend)
+        bent = np.vecmat(self.scores.terms(self.hierarchy.theta(beta, u)), self.bend)
         to_beta, from_u = self._mean_bend()
         mean = bent.mean(axis=1)
         return beta - mean @ to_beta.T, u - bent + (mean @ from_u)[:, None]
@@ -39,31 +66,24 @@ class Ridge:
     def along(self, likelihood: Likelihood) -> Likelihood:
         """The likelihood as a function of theta without the bend."""
         bend = self.bend @ self.hierarchy.from_subject.T
-        n = self.centre.shape[1]
-        first, second = np.eye(n)[np.array(np.triu_indices(n))]
 
         def straight(theta: Floats) -> tuple[Floats, Floats]:
-            scores = self._scores(theta)
-            value, gradient = likelihood(theta + np.vecmat(_products(scores), bend))
-            pull = np.matvec(bend, gradient)
-            by_score = (pull * (scores @ second.T)) @ first + (pull * (scores @ first.T)) @ second
-            return value, gradient + np.matvec(self.direction, by_score)
+            value, gradient = likelihood(theta + np.vecmat(self.scores.terms(theta), bend))
+            return value, gradient + self.scores.gradient(theta, np.matvec(bend, gradient))
 
         return straight
 
     def stan_data(self) -> dict[str, Any]:
         to_beta, from_u = self._mean_bend()
         return {
-            "scores": self.centre.shape[1],
-            "score_direction": self.direction.transpose(2, 0, 1),
-            "score_centre": self.centre,
+            "scores": self.scores.centre.shape[1],
+            "score_direction": self.scores.direction.transpose(2, 0, 1),
+            "score_centre": self.scores.centre,
+            "score_curvature": self.scores.curvature,
             "bend": self.bend.transpose(1, 0, 2),
             "bend_to_beta": to_beta,
             "bend_from_u": from_u,
         }
-
-    def _scores(self, theta: Floats) -> Floats:
-        return np.vecmat(theta, self.direction) - self.centre
 
     def _mean_bend(self) -> tuple[Floats, Floats]:
         """What a mean effect adds to beta, and whether beta can stand in for it at all."""
@@ -78,42 +98,45 @@ def learn_ridge(
 ) -> Ridge | None:
     """The ridge in draws of theta, given the likelihood's gradients there; None if they are few.
 
-    The scores are the widest directions among the combinations of theta that are rows of `span`.
+    Each row of `span` is a combination of theta, the log of a parameter, that the ridge runs along.
     Only the `movable` effects bend: one whose sd may be near zero is held by its prior.
     """
-    theta, gradient = theta.transpose(1, 0, 2), gradient.transpose(1, 0, 2)
-    n_scores = min(MOST_SCORES, len(span) - 1)
-    loading = hierarchy.from_subject[:, movable]
-    if n_scores < 1 or not movable.any():
+    if not movable.any() or (scores := _scores(hierarchy, theta, span)) is None:
         return None
-    mean = theta.mean(axis=1, keepdims=True)
-    away = theta - mean
-    variances, axes = np.linalg.eigh((away @ span.T).mT @ (away @ span.T) / theta.shape[1])
-    if not (variances[:, -n_scores:] > 0).all():
-        return None
-    direction = span.T @ axes[..., -n_scores:] / np.sqrt(variances[:, None, -n_scores:])
-    scores = away @ direction
-    terms = np.dstack([np.ones((*scores.shape[:2], 1)), scores, _products(scores)])
-    if terms.shape[1] < DRAWS_PER_TERM * terms.shape[2]:
+    terms = np.dstack([np.ones((*theta.shape[:2], 1)), scores.terms(theta)]).transpose(1, 0, 2)
+    if len(theta) < DRAWS_PER_TERM * terms.shape[2]:
         return None
 
     # A Newton step takes each draw to the ridge's crest, which removes most of the noise.
+    theta, gradient = theta.transpose(1, 0, 2), gradient.transpose(1, 0, 2)
     solve = np.linalg.pinv(terms)
-    residual = away - terms @ (solve @ away)
-    crest = away + gradient @ (residual.mT @ residual) / theta.shape[1]
-    wanted = (solve @ crest)[:, 1 + n_scores :]
+    residual = theta - terms @ (solve @ theta)
+    crest = theta + gradient @ (residual.mT @ residual) / theta.shape[1]
+    wanted = (solve @ crest)[:, 1:]
+    wanted[:, : scores.centre.shape[1]] *= scores.curvature[..., None] > STRAIGHT  # else no bend
 
     # The nearest bend, in posterior sds, that moves only those effects and leaves the scores alone.
+    loading = hierarchy.from_subject[:, movable]
     effects = np.linalg.pinv(loading)
     scale = (residual @ effects.T).std(axis=1, keepdims=True) + 1e-12
-    moves_scores = scale.mT * (loading.T @ direction)
+    moves_scores = scale.mT * (loading.T @ scores.direction)
     scaled = wanted @ effects.T / scale
     bend = np.zeros((*wanted.shape[:2], len(movable)))
     bend[..., movable] = scale * (scaled - scaled @ moves_scores @ np.linalg.pinv(moves_scores))
-    return Ridge(hierarchy, direction, (mean @ direction)[:, 0], bend)
+    return Ridge(hierarchy, scores, bend)
 
 
-def _products(scores: Floats) -> Floats:
-    """Of each pair of scores, less its mean over the draws that set their scale."""
-    first, second = np.triu_indices(scores.shape[-1])
-    return scores[..., first] * scores[..., second] - (first == second)
+def _scores(hierarchy: GaussianPrior, theta: Floats, span: Floats) -> Scores | None:
+    """The parameters that all subjects share, unlogged, and the widest directions of the others."""
+    is_shared = ~(span @ hierarchy.from_subject).any(axis=1)
+    own, n_subjects = span[~is_shared], theta.shape[1]
+    n_widest = max(min(MOST_SCORES - is_shared.sum(), len(own) - 1), 0)
+    away = (theta - theta.mean(axis=0)).transpose(1, 0, 2) @ own.T
+    widest = own.T @ np.linalg.eigh(away.mT @ away)[1][..., len(own) - n_widest :]
+    direction = np.dstack([np.tile(span[is_shared].T, (n_subjects, 1, 1)), widest])
+    x = np.vecmat(theta, direction)
+    sd = x.std(axis=0)
+    if not (sd.size and sd.min() > 0):
+        return None
+    curvature = np.where(np.arange(sd.shape[1]) < is_shared.sum(), sd, STRAIGHT)
+    return Scores(direction / sd[:, None], x.mean(axis=0) / sd, curvature)

@@ -18,9 +18,8 @@ from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
-FARTHEST_Z = 3  # a whitened effect with a larger sd calls for a refit
-# So does a step size below this: by whether an effect's root mean square is larger than that.
-REFIT_STEP = {False: 0.15, True: 0.23}
+FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
+LONG_STEP = 0.23
 EXPLORING_DEPTH = 6
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
 
@@ -38,8 +37,8 @@ class Target:
         Turns the program's variables, with chain and draw axes in front, into the posterior.
     refit
         Makes the same posterior, better whitened, from rough draws of the program's variables.
-        It is called if the whitened parameter `z` is far from standard normal in warm-up, or if the
-        step size is small.
+        It is called, up to `most_refits` times, if the whitened parameters `z` or `beta_raw` are
+        far from standard normal in warm-up.
     acceptance
         The least target acceptance rate, for a posterior that often diverges at the usual one.
     whitening
@@ -52,6 +51,7 @@ class Target:
     spread: Variables
     name_draws: Callable[[Variables], xr.Dataset]
     refit: Callable[[Variables], "Target"] | None = None
+    most_refits: int = 1
     acceptance: float = ACCEPTANCE[0]
     whitening: Data = dataclasses.field(default_factory=dict)
 
@@ -136,18 +136,26 @@ def _warmed_up(
     rng: np.random.Generator,
     seeds: Iterator[int],
 ) -> tuple[Target, list[ChainTask], list[Chain]]:
-    """The first short chains. If they show that the whitening is poor, it is refitted once."""
-    tasks = _first_tasks(target, options, rng, next(seeds))
-    first = workers.run(tasks)
-    rough = functools.reduce(Chain.then, first)
-    if target.refit and "z" in rough.variables:
-        is_far = np.mean(rough.variables["z"] ** 2, axis=0).max() > FARTHEST_Z**2
-        is_wide = rough.variables["z"].std(axis=0).max() > FARTHEST_Z
-        if is_wide or rough.statistics["step_size"].mean() < REFIT_STEP[is_far]:
-            target = target.refit(rough.variables)
-            tasks = _first_tasks(target, options, rng, next(seeds))
-            first = workers.run(tasks)
+    """The first short chains, run again after a refit if they show that the whitening is poor."""
+    for refits_left in reversed(range(target.most_refits + 1)):
+        tasks = _first_tasks(target, options, rng, next(seeds))
+        first = workers.run(tasks)
+        rough = functools.reduce(Chain.then, first)
+        if not (refits_left and target.refit and _is_poorly_whitened(rough)):
+            break
+        target = target.refit(rough.variables)
     return target, tasks, first
+
+
+def _is_poorly_whitened(rough: Chain) -> bool:
+    """Effects that are merely far from zero do no harm as long as the step is long."""
+    if "z" not in rough.variables:
+        return False
+    z, step = rough.variables["z"], rough.statistics["step_size"].mean()
+    population = np.mean(rough.variables.get("beta_raw", 0 * z) ** 2, axis=0).max()
+    is_far = np.mean(z**2, axis=0).max() > FARTHEST_Z**2
+    is_wide = z.std(axis=0).max() > FARTHEST_Z or population > FARTHEST_Z**2
+    return bool(is_wide or (is_far and step < LONG_STEP))
 
 
 def explore(

@@ -45,11 +45,11 @@ matrix over_range(vector middle, vector width) {
   return normal;
 }
 
-/** log Q(a), and its derivative. */
-matrix positive_rates(vector a) {
+/** log Q(a), and its derivative, given its mills_ratio. */
+matrix positive_rates(vector a, vector ratio) {
   vector[rows(a)] side = sign_of(a);
   matrix[rows(a), 2] scaled = rep_matrix(-1, rows(a), 2);
-  scaled[:, 1] = side .* mills_ratio(a);
+  scaled[:, 1] = side .* ratio;
   return tail_terms(side, log_phi(a), scaled, 0);
 }
 
@@ -74,7 +74,7 @@ matrix accumulator_density(vector t, matrix p, vector position) {
   vector[rows(t)] middle = gap + a;
   vector[rows(t)] side = sign_of(middle);
   matrix[rows(t), 6] normal = over_range(middle, width);
-  matrix[rows(t), 2] positive = positive_rates(a);
+  matrix[rows(t), 2] positive = positive_rates(a, mills_ratio(a));
 
   // The integral of (z - a) phi(z) over the range, and that function at its two ends.
   vector[rows(t)] mass = normal[:, 4] - normal[:, 5];
@@ -97,13 +97,14 @@ matrix accumulator_probability(vector t, matrix p, vector position, int finished
   vector[rows(t)] middle = gap + a;
   vector[rows(t)] side = sign_of(middle);
   matrix[rows(t), 6] normal = over_range(middle, width);
-  matrix[rows(t), 2] positive = positive_rates(a);
+  vector[rows(t)] ratio = mills_ratio(a);
+  matrix[rows(t), 2] positive = positive_rates(a, ratio);
 
   // Where the range is mirrored, S is the mean of Phi(z), less Phi(a), over Q(a).
   vector[rows(t)] log_scale = normal[:, 1] - positive[:, 1];
   vector[rows(t)] log_at_zero = (0.5 - 0.5 * side) .* (log_phi(a) - normal[:, 1]);
   vector[rows(t)] at_zero = (0.5 - 0.5 * side) .* exp_of_small(log_at_zero);
-  vector[rows(t)] value = -side .* normal[:, 6] - at_zero .* mills_ratio(a);
+  vector[rows(t)] value = -side .* normal[:, 6] - at_zero .* ratio;
   vector[rows(t)] by_gap = (normal[:, 4] - normal[:, 5]) ./ width;
   vector[rows(t)] by_width = side .* (normal[:, 6] - 0.5 * (normal[:, 4] + normal[:, 5])) ./ width;
   vector[rows(t)] by_a = by_gap - at_zero - value .* positive[:, 2];

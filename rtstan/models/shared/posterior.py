@@ -20,6 +20,7 @@ from rtstan.models.shared.structure import HierarchicalStructure
 from rtstan.structure import Draws
 
 ROUGH_WIDTH = 1.1  # of the bins, for the pilot and the first part of warm-up
+RIDGE_REFITS = 3  # chains may take that many short runs to find their way along a ridge
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ def _whitened(structure: HierarchicalStructure, likelihood: Likelihood, pilots: 
         likelihood.data | {"sampling": 1},
         *_approximate_parameters(structure, pilots.subjects, pilots.items),
         structure.name_draws,
-        refit=None if structure.explores and not len(structure.ridge_span()) else refit,
+        refit=refit,
+        most_refits=RIDGE_REFITS if len(structure.ridge_span()) else int(not structure.explores),
         acceptance=structure.acceptance,
         whitening=pilots.subjects.stan_data() | of_items | of_ridge,
     )
