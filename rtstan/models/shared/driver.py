@@ -21,6 +21,8 @@ WIDTHS = (2.4, 1.6, 1.1, 0.8, 0.55, 0.35, 0.2)  # of the bins, coarsest first
 UNBINNED = 1e-9  # a width that leaves every RT as it is
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
 AIMS = (0.03, 0.008)  # the same, when quadrature is chosen: at first, and after a failed check
+# Of an aim, where there are both. Integrals get less, as their errors come from a few rare draws.
+BINS_SHARE, INTEGRALS_SHARE = 0.75, 0.3
 CHOOSING_DRAWS = 48
 CHECKED_DRAWS = 200
 
@@ -81,14 +83,14 @@ def sample_checked(
 
 
 def _chosen(exact: Likelihood, binned: Binned | None, draws: Draws, aim: float) -> Choice:
-    """The bins and the integrals within rows each get half of the aim's variance."""
     if not aim:
         return Choice(exact.refined(draws))
-    share = aim / np.sqrt(2) if exact.rough() is not exact else aim
-    widths = None if binned is None else _widths(exact, binned, draws, share)
+    has_integrals = exact.rough() is not exact
+    of_bins, of_integrals = aim * (BINS_SHARE if has_integrals else 1), aim * INTEGRALS_SHARE
+    widths = None if binned is None else _widths(exact, binned, draws, of_bins)
     if binned is None or widths is None:
-        return Choice(exact.economical(draws, aim))
-    return Choice(binned(draws, widths).economical(draws, share), float(np.median(widths)))
+        return Choice(exact.economical(draws, of_integrals))
+    return Choice(binned(draws, widths).economical(draws, of_integrals), float(np.median(widths)))
 
 
 def _widths(exact: Likelihood, binned: Binned, draws: Draws, aim: float) -> Floats | None:
