@@ -142,7 +142,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
 
     It is the better one where a mode says little about the posterior around it, as where a
     likelihood is flat on one side or has a second mode. What the regression leaves unexplained
-    marks a steep side or a curved ridge, and adds curvature there.
+    marks a steep side or a curved ridge, and adds curvature there, given any shared coefficients.
     """
     theta = hierarchy.theta(beta, u)
     gradient = likelihood(theta)[1]
@@ -151,17 +151,34 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
         (x - x.mean(axis=0)).transpose(1, 0, 2) / len(x) ** 0.5 for x in (theta, gradient)
     )
     covariance = away.mT @ away
-    factor = np.linalg.cholesky(covariance + 1e-9 * identity * (covariance + 1e-12))
+    # With the coefficients that all subjects share first, the other axes are deviations given those.
+    is_own = hierarchy.from_subject.any(axis=1)
+    order = np.argsort(is_own, kind="stable")
+    covariance = (covariance + 1e-9 * identity * (covariance + 1e-12))[:, order][:, :, order]
+    factor = np.linalg.cholesky(covariance)[:, np.argsort(order)]
     white, score = np.linalg.solve(factor, away.mT), score @ factor
     slope = white @ score
-    residual = score - white.mT @ slope
+    residual = (score - white.mT @ slope) * is_own[order]
     precision = hierarchy.precision(u.transpose(1, 2, 0) @ u.transpose(1, 0, 2) / len(u))
     curvature = _unwhitened(-slope, factor, lambda values: values.clip(0))
     curvature += _unwhitened(residual.mT @ residual, factor, lambda x: np.sqrt(1 + x.clip(0)) - 1)
     curvature += RIDGE * identity * _longest_steps(hierarchy, precision)[1]
     local = Quadratics(curvature, gradient.mean(axis=0) + np.matvec(curvature, centre))
     pilot = _fit_population(local, hierarchy, precision, beta.mean(axis=0), iterations=1)
-    return dataclasses.replace(pilot, beta=beta.mean(axis=0), u=u.mean(axis=0))
+    covariance = _widened(pilot.beta_covariance, beta)
+    return dataclasses.replace(
+        pilot, beta=beta.mean(axis=0), beta_covariance=covariance, u=u.mean(axis=0)
+    )
+
+
+def _widened(covariance: Floats, draws: Floats) -> Floats:
+    """The covariance, stretched along any axis on which the draws are wider than chance allows."""
+    factor = np.linalg.cholesky(covariance)
+    white = np.linalg.solve(factor, (draws - draws.mean(axis=0)).T)
+    variances, axes = np.linalg.eigh(white @ white.T / len(draws))
+    by_chance = (1 + np.sqrt(len(covariance) / len(draws))) ** 2
+    root = factor @ axes * np.sqrt(np.where(variances > by_chance, variances, 1))
+    return root @ root.T
 
 
 def approximate(
