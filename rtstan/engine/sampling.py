@@ -19,6 +19,7 @@ from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
 FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
+MANY_DIVERGENCES = 0.012  # and so does this share of divergences in warm-up
 LONG_STEP = 0.23
 EXPLORING_DEPTH = 6
 MOST_DRAWS = 8  # chains are extended to at most this many times the draws asked for
@@ -38,7 +39,7 @@ class Target:
     refit
         Makes the same posterior, better whitened, from rough draws of the program's variables.
         It is called, up to `most_refits` times, if the whitened parameters `z` or `beta_raw` are
-        far from standard normal in warm-up.
+        far from standard normal in warm-up, or if it often diverges.
     acceptance
         The least target acceptance rate, for a posterior that often diverges at the usual one.
     whitening
@@ -155,7 +156,8 @@ def _is_poorly_whitened(rough: Chain) -> bool:
     population = np.mean(rough.variables.get("beta_raw", 0 * z) ** 2, axis=0).max()
     is_far = np.mean(z**2, axis=0).max() > FARTHEST_Z**2
     is_wide = z.std(axis=0).max() > FARTHEST_Z or population > FARTHEST_Z**2
-    return bool(is_wide or (is_far and step < LONG_STEP))
+    diverges = rough.statistics["diverging"].mean() > MANY_DIVERGENCES
+    return bool(is_wide or diverges or (is_far and step < LONG_STEP))
 
 
 def explore(
