@@ -94,20 +94,29 @@ class Ridge:
 
 
 def learn_ridge(
-    hierarchy: GaussianPrior, theta: Floats, gradient: Floats, span: Floats, movable: Bools
+    hierarchy: GaussianPrior,
+    beta: Floats,
+    u: Floats,
+    likelihood: Likelihood,
+    span: Floats,
+    is_firm: Bools,
 ) -> Ridge | None:
-    """The ridge in draws of theta, given the likelihood's gradients there; None if they are few.
+    """The ridge in draws of beta and u; None if they are too few.
 
     Each row of `span` is a combination of theta, the log of a parameter, that the ridge runs along.
-    Only the `movable` effects bend: one whose sd may be near zero is held by its prior.
+    The first effects can bend, as many as `is_firm` has. One that is not firm has an sd that may be
+    near zero, so it bends alike for all subjects.
     """
-    if not movable.any() or (scores := _scores(hierarchy, theta, span)) is None:
+    theta = hierarchy.theta(beta, u)
+    if not len(is_firm) or (scores := _scores(hierarchy, theta, span)) is None:
         return None
     terms = np.dstack([np.ones((*theta.shape[:2], 1)), scores.terms(theta)]).transpose(1, 0, 2)
     if len(theta) < DRAWS_PER_TERM * terms.shape[2]:
         return None
 
     # A Newton step takes each draw to the ridge's crest, which removes most of the noise.
+    precision = hierarchy.precision(u.transpose(1, 2, 0) @ u.transpose(1, 0, 2) / len(u))
+    gradient = likelihood(theta)[1] - u @ precision @ np.linalg.pinv(hierarchy.from_subject)
     theta, gradient = theta.transpose(1, 0, 2), gradient.transpose(1, 0, 2)
     solve = np.linalg.pinv(terms)
     residual = theta - terms @ (solve @ theta)
@@ -115,14 +124,16 @@ def learn_ridge(
     wanted = (solve @ crest)[:, 1:]
     wanted[:, : scores.centre.shape[1]] *= scores.curvature[..., None] > STRAIGHT  # else no bend
 
-    # The nearest bend, in posterior sds, that moves only those effects and leaves the scores alone.
-    loading = hierarchy.from_subject[:, movable]
+    # Only those effects can move, and whatever would move the scores is taken back along the ridge.
+    loading = hierarchy.from_subject[:, : len(is_firm)]
     effects = np.linalg.pinv(loading)
-    scale = (residual @ effects.T).std(axis=1, keepdims=True) + 1e-12
-    moves_scores = scale.mT * (loading.T @ scores.direction)
-    scaled = wanted @ effects.T / scale
-    bend = np.zeros((*wanted.shape[:2], len(movable)))
-    bend[..., movable] = scale * (scaled - scaled @ moves_scores @ np.linalg.pinv(moves_scores))
+    wanted = wanted @ effects.T
+    wanted = np.where(is_firm, wanted, wanted.mean(axis=0))
+    away = (theta - theta.mean(axis=1, keepdims=True)) @ effects.T * np.where(is_firm, 1, 0.1)
+    moves_scores = loading.T @ scores.direction
+    bend = np.zeros((*wanted.shape[:2], u.shape[2]))
+    undone = wanted @ moves_scores @ np.linalg.pinv(away @ moves_scores) @ away
+    bend[..., : len(is_firm)] = wanted - undone
     return Ridge(hierarchy, scores, bend)
 
 

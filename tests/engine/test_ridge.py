@@ -22,7 +22,7 @@ def test_a_banana_is_straightened():
 
     prior = GaussianPrior(np.eye(2), np.eye(2), np.zeros(2), np.ones(2), lambda _: np.eye(2))
     span = np.diag([1, 1e-3])
-    ridge = learn_ridge(prior, theta, likelihood(theta)[1], span, np.ones(2, dtype=bool))
+    ridge = learn_ridge(prior, np.zeros((200, 2)), theta, likelihood, span, np.ones(2, dtype=bool))
     straight = prior.theta(*ridge.straightened(np.zeros((200, 2)), theta))
     for first, second in straight.transpose(1, 2, 0):
         assert np.std(second - np.polyval(np.polyfit(first, second, 1), first)) < 0.012
@@ -43,7 +43,6 @@ def test_the_program_bends_with_a_jacobian_of_one(small_trials, monkeypatch):
         raise Captured(target)
 
     monkeypatch.setattr(driver, "sample", capture)
-    monkeypatch.setattr("rtstan.models.shared.hierarchy.FIRM_SD", np.inf)
     with pytest.raises(Captured) as caught:
         rtstan.LBA(contaminants=None).fit(small_trials.take(small_trials.subject < 2), seed=1)
     target, rng = caught.value.args[0], np.random.default_rng(0)

@@ -128,13 +128,10 @@ class Hierarchy:
             beta.precision,
         )
 
-    def firm_effects(self, sampled_sd: Floats | None) -> Bools:
-        """Which of u are a subject's own effects whose sd, by these draws, is far from zero."""
-        is_firm = np.zeros(self.from_subject.shape[1], dtype=bool)
-        if sampled_sd is not None:
-            variation = sampled_sd.std(axis=0) / sampled_sd.mean(axis=0)
-            is_firm[: len(self.subjects)] = variation[self._among_sampled(self.subjects)] < FIRM_SD
-        return is_firm
+    def firm_effects(self, sampled_sd: Floats) -> Bools:
+        """Which of a subject's own effects have an sd that, by these draws, is far from zero."""
+        variation = sampled_sd.std(axis=0) / sampled_sd.mean(axis=0)
+        return variation[self._among_sampled(self.subjects)] < FIRM_SD
 
     def split(self, matrices: Floats) -> tuple[Floats, Floats]:
         """From a matrix over u for each subject: those over the own effects, and each session's."""

@@ -100,10 +100,10 @@ def _refitted(
     with likelihood.piloting() as program:
         by_subject = subject_likelihood(program, {"pilot_w": draws["w"]} if pilots.items else {})
         prior, beta, u = pilots.subjects.hierarchy, draws["beta"], draws["u"]
-        theta, ridge = prior.theta(beta, u), None
+        ridge = None
         if len(span := structure.ridge_span()):
-            movable = structure.hierarchy.firm_effects(draws.get("sd"))
-            ridge = learn_ridge(prior, theta, by_subject(theta)[1], span, movable)
+            is_firm = structure.hierarchy.firm_effects(draws.get("sd", np.zeros((1, 0))))
+            ridge = learn_ridge(prior, beta, u, by_subject, span, is_firm)
         if ridge:
             by_subject, (beta, u) = ridge.along(by_subject), ridge.straightened(beta, u)
         subjects = refit_pilot(by_subject, prior, beta, u)
