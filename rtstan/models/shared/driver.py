@@ -20,9 +20,9 @@ from rtstan.structure import Draws
 WIDTHS = (2.4, 1.6, 1.1, 0.8, 0.55, 0.35, 0.2)  # of the bins, coarsest first
 UNBINNED = 1e-9  # a width that leaves every RT as it is
 TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
-AIMS = (0.03, 0.008)  # the same, when quadrature is chosen: at first, and after a failed check
+AIMS = (0.02, 0.005)  # the same, when quadrature is chosen: at first, and after a failed check
 # Of an aim, where there are both. Integrals get less, as their errors come from a few rare draws.
-BINS_SHARE, INTEGRALS_SHARE = 0.75, 0.3
+BINS_SHARE, INTEGRALS_SHARE = 0.75, 0.4
 CHOOSING_DRAWS = 48
 CHECKED_DRAWS = 200
 
