@@ -1,5 +1,7 @@
 """The hierarchy of section 3.2 and Table 1: as random draws, and as the pilot's Gaussians."""
 
+import math
+
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit
@@ -7,6 +9,7 @@ from scipy.special import expit
 from rtstan.arrays import Floats
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.cyclic.design import CyclicDesign
+from rtstan.models.shared.constants import of_normals
 from rtstan.structure import Draws
 
 MEANS = ("mu", "delta", "gamma", "mu_phi")
@@ -28,6 +31,18 @@ Hierarchy (time in ms; N(mean, variance); G(shape, rate); s is a process, j a su
   mu_phi_j ~ N(mu_phi, tau_mu_phi^2);  rho_phi ~ uniform(0, 1)
   mu, delta, gamma, mu_phi ~ N(0, 20)
   1 / tau_mu_js^2, 1 / tau_mu_j^2 ~ G(8, 2);  every other 1 / tau^2 ~ G(1, 1)"""
+
+
+def log_constant(design: CyclicDesign, n_subjects: int) -> float:
+    """What the program's sampling statements leave out, and the Jacobian of rho_phi does."""
+    shape, rate = SUBJECT_PRECISION
+    # A subject has its coefficients, both mu_js, mu_j and mu_phi_j, and three precisions.
+    each = (design.n_columns + 4) * of_normals(1) + 3 * (
+        shape * math.log(rate) - math.lgamma(shape)
+    )
+    variances = np.r_[[MEAN_VARIANCE] * len(MEANS), BETA_VARIANCE * design.wave_scale]
+    population = of_normals(np.sqrt(variances)) + 2 * of_normals(1)  # the two are gamma_s
+    return n_subjects * each + population + math.log(2 / (n_subjects * design.n_splines))
 
 
 def draw_population(design: CyclicDesign, n: int, rng: np.random.Generator) -> Draws:

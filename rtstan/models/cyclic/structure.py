@@ -15,6 +15,7 @@ from rtstan.models.cyclic import hierarchy
 from rtstan.models.cyclic.cells import Cells
 from rtstan.models.cyclic.design import PROCESSES, CyclicDesign
 from rtstan.models.cyclic.parameters import ALPHA, NU, reported
+from rtstan.models.cyclic.whitening import constant_log_jacobian
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import Mixture
@@ -104,6 +105,11 @@ class CyclicStructure(Structure):
         mixture = [self.contaminants.describe(), *priors]
         parts = ["\n  ".join(model), hierarchy.DESCRIPTION, *truncation_lines(self.trials)]
         return "\n\n".join([*parts, "\n  ".join(mixture)])
+
+    def log_constant(self, whitening: Data) -> float:
+        """What the program's target leaves out: of the priors, and of the whitening's Jacobian."""
+        of_hierarchy = hierarchy.log_constant(self.design, self.trials.n_subjects)
+        return of_hierarchy + self.contaminants.log_constant() + constant_log_jacobian(whitening)
 
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""

@@ -9,9 +9,11 @@ import numpy as np
 
 from rtstan.arrays import Floats
 from rtstan.engine.pilot import Likelihood, Pilot
+from rtstan.engine.program import Data
 from rtstan.models.cyclic.bends import Profile, bent_lines
 from rtstan.models.cyclic.design import CyclicDesign
 from rtstan.models.cyclic.hierarchy import threshold_gaps
+from rtstan.models.shared.constants import log_determinant
 
 INCORRECT = [1, 3]  # the columns of the incorrect process's baselines
 DEEPEST = 3.5  # how far below the pilot's estimate those are explored
@@ -41,6 +43,17 @@ def whitening(design: CyclicDesign, pilot: Pilot, likelihood: Likelihood) -> dic
     names = ["height_weights", "height_mean", "height_sd", "subject_line", "population_line"]
     by_name = map(np.array, zip(*lines, strict=True))
     return _gaussian(design, pilot) | dict(zip(names, by_name, strict=True))
+
+
+def constant_log_jacobian(data: Data) -> float:
+    """The part of that change's log Jacobian which the program leaves out.
+
+    It is of the axes and of each line's slope. The population's score is the subjects' mean score
+    times the square root of their number.
+    """
+    of_subjects = data["subject_line"][..., 1] / data["height_sd"]
+    of_population = data["population_line"][..., 1] * np.sqrt(len(data["axes"]))
+    return log_determinant(data["axes"]) + np.log(of_subjects).sum() + np.log(of_population).sum()
 
 
 def _gaussian(design: CyclicDesign, pilot: Pilot) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The decomposition's hierarchy, whose intercepts vary in the coordinates of coordinates.py."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -50,6 +51,12 @@ class DecompositionHierarchy(Hierarchy):
             "log_fixed": self._log_fixed,
             "sd_unit": self._sd_unit,
         }
+
+    def log_constant(self, n_subjects: int) -> float:
+        """With what log_jacobian_of_intercepts leaves out. The sd's prior is half of a normal."""
+        factors = {"decision_shape": 2, "sensorimotor_sd": 2 * self._sd_unit}
+        own = sum(math.log(factor) for name, factor in factors.items() if name in self._in_beta)
+        return super().log_constant(n_subjects) + own
 
     def to_link_scale(self, theta: Floats) -> Floats:
         return self._changed(theta, self._in_theta, to_logs)

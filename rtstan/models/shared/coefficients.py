@@ -4,10 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from rtstan.arrays import Floats
 from rtstan.design import Prior, StudentT
 from rtstan.design.exchangeable import tie_equal_priors
+from rtstan.models.shared.constants import log_determinant, of_normals
 
 
 class CoefficientPrior:
@@ -43,6 +45,12 @@ class CoefficientPrior:
             "in_t_term": self._in_term,
             "t_df": self._df,
         }
+
+    def log_constant(self) -> float:
+        """What coefficients_log_prior leaves out."""
+        df, size = self._df, self._in_term.sum(axis=1)
+        of_t = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df / 2)
+        return of_normals(self.scale) + log_determinant(self._unmix) + float(of_t.sum())
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
         standard = rng.standard_normal((n, len(self.mean)))

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.special import ndtr
+from scipy.special import gammaln, ndtr
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design import Normal, Pooled, Prior
+from rtstan.models.shared.constants import of_normals
 from rtstan.models.shared.mixture import ACCURACY, LAPSE, OMISSION_SHARE, SHARES_PRIOR, Mixture
 from rtstan.models.shared.softplus import inverse_softplus
 from rtstan.structure import Draws, Quantities
@@ -68,6 +69,19 @@ class Contaminants:
             "lapse_prior_mean": self._lapse_mean,
             "lapse_prior_sd": self._lapse_sd,
         }
+
+    def log_constant(self) -> float:
+        """What the priors in contaminants.stan leave out, and the bound on the lapses' accuracy."""
+        each = len(self.shares) * math.log(2)  # of the Jacobian of share_log_odds
+        if self.pooled:
+            each -= len(self.shares) * math.log(2)  # a beta prime(1/2, 1)'s
+        else:
+            each += gammaln(self._concentration.sum()) - gammaln(self._concentration).sum()
+        each += self.learns_lapses * of_normals(self._lapse_sd)
+        total = self._trials.n_subjects * each
+        if self._is_bounded:
+            total -= stats.norm.logsf(self._chance_logit(), *self.coefficients[ACCURACY].arguments)
+        return float(total)
 
     def uniform_limit(self, trials: Trials, subject: Ints) -> Floats:
         """Where each trial's uniform lapse ends. `subject` numbers new ones after the fitted ones.

@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from rtstan.arrays import Floats, Ints
 from rtstan.design import LKJ, FisherNormal, Prior
 from rtstan.design.exchangeable import level_sets, tie_equal_priors
+from rtstan.models.shared.constants import of_normals
 from rtstan.models.shared.softplus import inverse_softplus
 
 
@@ -62,6 +63,11 @@ class Group:
 
     def __len__(self) -> int:
         return len(self.effects)
+
+    def log_constant(self, n_members: int) -> float:
+        """What effects_log_density and correlations_log_prior leave out. An LKJ prior is whole."""
+        of_correlations = 0 if self.is_lkj else of_normals(self.raw_prior)
+        return of_correlations + n_members * len(self) * of_normals(1)
 
     def covariance(self, sd: Floats, correlation: Floats) -> Floats:
         """From draws of all the sds, and of this group's correlations in the order of `pairs`."""

@@ -1,5 +1,6 @@
 """The hierarchy: its priors as Stan data, as the pilot's Gaussians and as random draws."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.shared.cells import item_shape
 from rtstan.models.shared.coefficients import CoefficientPrior
+from rtstan.models.shared.constants import of_normals
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.groups import Group
 
@@ -85,6 +87,18 @@ class Hierarchy:
             "unequal": [group.unequal.shape[1] for group in groups],
             "is_lkj": [int(group.is_lkj) for group in groups],
         }
+
+    def log_constant(self, n_subjects: int) -> float:
+        """What the program's target leaves out of all the priors."""
+        # An sd is its half-normal prior's scale times softplus(sd_raw), so that scale cancels.
+        of_sds = len(self.sampled_sds) * (math.log(2) + of_normals(1))
+        return (
+            self.beta_prior.log_constant()
+            + of_sds
+            + self.subjects.log_constant(n_subjects)
+            + self.second.log_constant(self.n_items + n_subjects * self.sessions)
+            + self._contaminants.log_constant()
+        )
 
     def variation(self, sampled_sd: Floats, factors: Mapping[str, Floats]) -> dict[str, Floats]:
         """`sd` and `correlation`, from draws of the sampled sds and of each group's factor."""

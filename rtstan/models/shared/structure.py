@@ -21,6 +21,7 @@ from rtstan.errors import InputError
 from rtstan.families.base import TIME, Parameter
 from rtstan.families.time_power import power_in_words
 from rtstan.models.shared.cells import CellTable, cell_table
+from rtstan.models.shared.constants import log_determinant
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.fixed import in_seconds
 from rtstan.models.shared.hierarchy import Hierarchy
@@ -206,6 +207,15 @@ class HierarchicalStructure(Structure):
     def pilot_prior(self, start: Floats) -> GaussianPrior:
         """The priors as the pilot takes them. One that is not normal may depend on its `start`."""
         return self.hierarchy.for_pilot()
+
+    def log_constant(self, whitening: Data) -> float:
+        """What the program's target leaves out: of the priors, and of the whitening's Jacobian."""
+        total = self.hierarchy.log_constant(self.trials.n_subjects)
+        total += log_determinant(whitening["beta_scale"])
+        if "stretch_in" in whitening:
+            stretch = whitening["stretch_in"] @ whitening["stretch_out"]
+            total += log_determinant(np.eye(len(stretch)) + stretch)
+        return total
 
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""
