@@ -23,6 +23,7 @@ from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable, mostly_among
 from rtstan.checks.replicates import SETS_AT_A_DRAW, USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.errors import whole_number
+from rtstan.evidence.marginal import MarginalLikelihood, marginal_likelihood
 from rtstan.structure import Draws, Outcomes, Settings, Structure
 from rtstan.trials import Trials
 from rtstan.trials.overview import inferences
@@ -314,6 +315,16 @@ class Fit:
         """How well the model predicts each trial when it is left out, by PSIS; per second of RT."""
         self._warn_unless_converged()
         return leave_one_out(self, executor)
+
+    def marginal_likelihood(
+        self, seed: int | None = None, executor: Executor | None = None
+    ) -> MarginalLikelihood:
+        """The `log` density of the trials under the model and its priors, and its `error`.
+
+        It is per second of RT, by bridge sampling, and by default from the fit's seed. Where the
+        draws cannot support a number both are NaN, and `lower` and `upper` bound the log.
+        """
+        return marginal_likelihood(self, seed, executor)
 
     def to_arviz(self) -> xr.DataTree:
         """The posterior, the sampler's statistics and the observed data, with named coordinates."""
