@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rtstan.checks.comparison import ComparisonWarning, compare
     from rtstan.design import LKJ, Dirichlet, FisherNormal, HalfNormal, Normal, Pooled, StudentT
     from rtstan.errors import InputError, RtstanError, SamplingError, ToolchainError
+    from rtstan.evidence.marginal import bayes_factor
     from rtstan.fit import Fit, NotConvergedWarning
     from rtstan.loading import load
     from rtstan.models.cyclic.experiment import simulate_cyclic
@@ -23,14 +24,17 @@ if TYPE_CHECKING:
     from rtstan.studies.contamination import contamination_recovery
     from rtstan.studies.descriptive import descriptive_comparison
     from rtstan.studies.holdout import holdout
+    from rtstan.studies.power import power
     from rtstan.studies.recovery import recover
     from rtstan.studies.sensitivity import knot_sensitivity, prior_sensitivity
     from rtstan.trials import Trials, read_trials
+    from rtstan.trials.plan import plan
 
 _HOMES = {
     "checks.comparison": ["ComparisonWarning", "compare"],
     "design": ["LKJ", "Dirichlet", "FisherNormal", "HalfNormal", "Normal", "Pooled", "StudentT"],
     "errors": ["InputError", "RtstanError", "SamplingError", "ToolchainError"],
+    "evidence.marginal": ["bayes_factor"],
     "fit": ["Fit", "NotConvergedWarning"],
     "loading": ["load"],
     "models.cyclic.experiment": ["simulate_cyclic"],
@@ -41,9 +45,11 @@ _HOMES = {
     "studies.contamination": ["contamination_recovery"],
     "studies.descriptive": ["descriptive_comparison"],
     "studies.holdout": ["holdout"],
+    "studies.power": ["power"],
     "studies.recovery": ["recover"],
     "studies.sensitivity": ["knot_sensitivity", "prior_sensitivity"],
     "trials": ["Trials", "read_trials"],
+    "trials.plan": ["plan"],
 }
 __all__ = [
     "LKJ",
@@ -64,6 +70,7 @@ __all__ = [
     "ToolchainError",
     "Trials",
     "TwoStage",
+    "bayes_factor",
     "calibrate",
     "compare",
     "contamination_recovery",
@@ -71,6 +78,8 @@ __all__ = [
     "holdout",
     "knot_sensitivity",
     "load",
+    "plan",
+    "power",
     "prior_sensitivity",
     "read_trials",
     "recover",

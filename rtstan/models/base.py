@@ -15,11 +15,13 @@ from rtstan.engine.cache import announce
 from rtstan.engine.options import Options
 from rtstan.engine.sampling import Sample
 from rtstan.engine.workers import Workers, open_workers
-from rtstan.errors import InputError
+from rtstan.errors import InputError, whole_number
 from rtstan.fit import Fit
+from rtstan.models.chosen.population import SPREAD, Population, Spread, Values
 from rtstan.structure import Settings, Structure
 from rtstan.trials import Trials
 from rtstan.trials.overview import inferences
+from rtstan.trials.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,31 @@ class Model(ABC):
         check_trials(trials)
         return prior_predictive(self.bind(trials.without_varying_bounds()), draws, seed)
 
+    def simulate(
+        self,
+        plan: Plan | Trials,
+        values: Values,
+        *,
+        spread: Spread = SPREAD,
+        seed: int | None = None,
+    ) -> Trials:
+        """One simulated experiment, from chosen values, as trials that are ready to be fitted.
+
+        Parameters
+        ----------
+        plan
+            A design from `rtstan.plan`, or real trials, whose outcomes are replaced.
+        values
+            For each estimated parameter, the median subject's value on its natural scale: a number,
+            or one for each level of a predictor, as in `{"emphasis": {"speed": 0.9, "accuracy":
+            1.3}}`. Times are in the design's unit. Contaminants' shares are zero unless given.
+        spread
+            The sd between subjects, on the link scale, of each parameter. Their effects vary too,
+            with half of it. A dict sets it by parameter, or sets an sd by its name in `describe`.
+        """
+        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        return Population.of(self, plan, values, spread).simulate(rng)
+
     @abstractmethod
     def bind(self, trials: Trials, settings: Settings | None = None, **learned: Any) -> Structure:
         """The model applied to these trials, given what an earlier stage has `learned`.
@@ -119,6 +146,10 @@ class Model(ABC):
 
 
 def check_trials(trials: object) -> None:
+    if isinstance(trials, Plan):
+        raise InputError(
+            "A plan has no outcomes. Make trials from it first, with model.simulate(plan, values)."
+        )
     if not isinstance(trials, Trials):
         raise InputError(
             f"A model takes trials, not a {type(trials).__name__}. Pass the data through "

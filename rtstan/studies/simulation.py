@@ -50,7 +50,7 @@ class Simulation(Study):
         replications: int,
         level: float,
         options: Options,
-        truth: Model | Fit | None,
+        truth: Model | Fit | Source | None,
         alter: Alteration | None,
         columns: By = None,
     ) -> Self:
@@ -62,7 +62,8 @@ class Simulation(Study):
             trials = dataclasses.replace(trials, time_scale=truth.trials.time_scale)
         if not (isinstance(truth, Fit) and np.array_equal(truth.trials.rt, trials.rt, True)):
             trials = trials.without_varying_bounds()
-        source = Source.of(model if truth is None else truth, model, trials)
+        truth = model if truth is None else truth
+        source = truth if isinstance(truth, Source) else Source.of(truth, model, trials)
         n = whole_number("replications", replications, 1)
         on_worker = dataclasses.replace(options, seed=0, executor=None, progress=False)
         sent_trials = trials.with_columns(model.bind(trials).columns, as_names(columns))

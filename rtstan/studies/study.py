@@ -138,12 +138,16 @@ def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
 
 
 def check_model(model: object, trials: object) -> None:
+    check_is_model(model)
+    check_trials(trials)
+
+
+def check_is_model(model: object) -> None:
     if not isinstance(model, Model):
         raise InputError(
             f"This study takes a model, such as rtstan.Race(), not a {type(model).__name__}. "
             "A fit has its model as fit.model; recover takes the fit itself as truth=."
         )
-    check_trials(trials)
 
 
 def staged_model(fit: Fit) -> StagedModel:

@@ -31,6 +31,7 @@ from rtstan.models.shared.fixed import check_names, formula_or_number
 from rtstan.models.shared.posterior import estimate
 from rtstan.structure import Settings
 from rtstan.trials import Trials
+from rtstan.trials.plan import Plan
 
 METHODS = {"exact": FAMILIES, "variational": tuple(SENSORIMOTOR)}  # and the families of each
 EXPECTATION_DRAWS = 100
@@ -133,7 +134,7 @@ class Decomposition(Model):
             other.bind(trials)  # which refuses a prior that this family lacks
         return f"{text}\n\nCompared with: {', '.join(self.compare)}" if self.compare else text
 
-    def simulate(
+    def simulate(  # type: ignore[override]
         self,
         n_trials: int,
         window: float,
@@ -146,6 +147,11 @@ class Decomposition(Model):
         family has one, `sensorimotor_sd`: each a number, or one for each subject. An RT past
         `window` is missing. The `true_` columns hold what each RT was made of.
         """
+        if isinstance(n_trials, Plan | Trials):
+            raise InputError(
+                "A Decomposition is simulated with no plan: give n_trials, window and each "
+                "parameter's value, in ms. For the design of real trials, use rtstan.recover."
+            )
         noise_ms = self.noise_ms or NOISE_MS
         return simulate_known(self.sensorimotor, noise_ms, n_trials, window, seed, values)
 

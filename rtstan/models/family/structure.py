@@ -58,7 +58,7 @@ class FamilyStructure(HierarchicalStructure):
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
-        if not settings:
+        if not settings and np.isfinite(trials.rt).any():  # a plan has no RTs to be far from
             self._check_decision_time()
 
     def describe(self) -> str:

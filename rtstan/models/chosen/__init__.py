@@ -1,0 +1,1 @@
+"""Simulating from parameter values that the user chooses."""
