@@ -6,6 +6,7 @@ The loop simulates with SciPy, reads its table with `read_trials`, and asks `fit
 status is 1 if any figure is outside its bounds.
 """
 
+import dataclasses
 import warnings
 
 import numpy as np
@@ -16,18 +17,20 @@ from validating import check, run_steps
 
 import rtstan
 
-SUBJECTS, TRIALS, REPLICATIONS, SPREAD = 10, 60, 60, 0.15
+SUBJECTS, TRIALS, REPLICATIONS, SPREAD = 10, 60, 120, 0.15
 RATE, THRESHOLDS = 3.0, {"speed": 1.13, "accuracy": 1.27}
-# Simple RT with a known nondecision time, so that 120 fits are quick.
+# Simple RT with a known nondecision time, so that the many fits are quick.
 MODEL = rtstan.Race(threshold="emphasis", nondecision=0.25, contaminants=None)
+PLAN = rtstan.plan(SUBJECTS, TRIALS, within={"emphasis": list(THRESHOLDS)}, responses=1)
+VALUES = {"rate": RATE, "threshold": {"emphasis": THRESHOLDS}}
 OPTIONS = {"chains": 2, "progress": False}
 
 
-def experiment(rng: np.random.Generator) -> rtstan.Trials:
+def experiment(rng: np.random.Generator, n_subjects: int = SUBJECTS) -> rtstan.Trials:
     """Subjects differ in log rate, in log threshold and in its difference, each with one sd."""
     speed, accuracy = THRESHOLDS.values()
     medians = {"rate": RATE, "threshold": np.sqrt(speed * accuracy), "ratio": accuracy / speed}
-    table = subjects(SUBJECTS, TRIALS, rng, medians, dict.fromkeys(medians, SPREAD))
+    table = subjects(n_subjects, TRIALS, rng, medians, dict.fromkeys(medians, SPREAD))
     is_speed = np.arange(len(table)) % 2 == 0
     threshold = table["true_threshold"] * table["true_ratio"] ** np.where(is_speed, -0.5, 0.5)
     table["rt"] = 0.25 + wald_times(threshold, table["true_rate"], rng)
@@ -42,11 +45,20 @@ def log_ratio(trials: rtstan.Trials, seed: int) -> pd.Series:
     return np.log(table.loc["ratio", ["lower", "upper"]].astype(float))
 
 
+def simulators() -> None:
+    """With no fit: each of many subjects' mean RT, and its difference between the conditions."""
+    n = 20_000
+    ours = MODEL.simulate(dataclasses.replace(PLAN, subjects=n), VALUES, spread=SPREAD, seed=1)
+    both = ours, experiment(np.random.default_rng(2), n)
+    means = [trials.table.pivot_table("rt", "subject", "emphasis") for trials in both]
+    for name, weights in {"mean RT": [0.5, 0.5], "effect": [1, -1]}.items():
+        p = stats.ks_2samp(*(each @ weights for each in means)).pvalue
+        check(f"Kolmogorov-Smirnov p of subjects' {name}", p, 0.01, 1)
+
+
 def plain_loop() -> None:
-    plan = rtstan.plan(SUBJECTS, TRIALS, within={"emphasis": list(THRESHOLDS)}, responses=1)
-    values = {"rate": RATE, "threshold": {"emphasis": THRESHOLDS}}
     study = rtstan.power(
-        MODEL, plan, values, spread=SPREAD, replications=REPLICATIONS, seed=1, **OPTIONS
+        MODEL, PLAN, VALUES, spread=SPREAD, replications=REPLICATIONS, seed=1, **OPTIONS
     )
     print(study)
     ours = 2 * study.decisions[["lower", "upper"]]  # the coefficient is half of the log ratio
@@ -70,4 +82,4 @@ def plain_loop() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rtstan.NotConvergedWarning)
-    run_steps([plain_loop])
+    run_steps([simulators, plain_loop])

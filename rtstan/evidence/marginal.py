@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from rtstan.checks.comparison import obstacle
-from rtstan.engine.workers import open_workers
+from rtstan.engine.workers import Workers, open_workers
 from rtstan.errors import InputError, whole_number
 from rtstan.evidence.bridge import LogEstimate, log_normaliser
 from rtstan.evidence.posterior import WhitenedPosterior
+from rtstan.evidence.quadrature import Corrected
 from rtstan.trials import Trials
 from rtstan.trials.request import OBSERVED
 from rtstan.trials.wording import option
 
-SOME_DRAWS = 200  # at which the integrals within a likelihood are made exact
+SOME_DRAWS = 200  # at which the exact likelihood is computed
 ONLY_BOUNDS = (
     "The draws cannot support a number, only these bounds. More draws narrow them: fit again with "
     "a larger draws=."
@@ -81,11 +82,7 @@ def marginal_likelihood(
     known = _KNOWN.setdefault(fit, {})
     if seed not in known:
         with open_workers(executor) as workers:
-            posterior = WhitenedPosterior(
-                fit.structure, fit.draws(SOME_DRAWS), fit.unconstrained, fit.whitening, workers
-            )
-            sampled, rng = fit.sample_stats["lp"].to_numpy(), np.random.default_rng([seed, 6])
-            found = log_normaliser(posterior, posterior.draws, sampled, rng)
+            found = _estimate(fit, workers, np.random.default_rng([seed, 6]))
         known[seed] = MarginalLikelihood(**vars(found), caveats=_caveats(fit))
     return known[seed]
 
@@ -115,6 +112,16 @@ def bayes_factor(
     if found.is_bound:
         found = replace(found, lower=a.lower - b.upper, upper=a.upper - b.lower)
     return replace(found, caveats=tuple(dict.fromkeys(a.caveats + b.caveats)))
+
+
+def _estimate(fit: Any, workers: Workers, rng: np.random.Generator) -> LogEstimate:
+    structure, width = fit.structure, fit.run["quadrature"][-1]["width"]
+    corrected = Corrected.of(structure, fit.draws(SOME_DRAWS), width)
+    posterior = WhitenedPosterior(
+        structure, corrected.likelihood, fit.unconstrained, fit.whitening, workers
+    )
+    sampled = fit.sample_stats["lp"].to_numpy()
+    return corrected.applied_to(log_normaliser(posterior, posterior.draws, sampled, rng))
 
 
 def _refusal(fit: Any) -> str:

@@ -1,4 +1,4 @@
-"""A fit's exact posterior, unnormalised, in the coordinates that were sampled."""
+"""A fit's posterior, unnormalised, in the coordinates that were sampled."""
 
 import math
 from functools import partial
@@ -11,7 +11,6 @@ from rtstan.arrays import Floats
 from rtstan.engine.pools import cores
 from rtstan.engine.program import Program, Variables, encode, open_program
 from rtstan.engine.workers import Workers
-from rtstan.structure import Draws
 
 CHUNK = 500_000  # coordinates x points at a time
 REJECTED = "Error during log_prob calculation"  # what CmdStan says of a point that it rejects
@@ -27,13 +26,12 @@ class WhitenedPosterior:
     def __init__(
         self,
         structure: Any,
-        some_draws: Draws,
+        likelihood: Any,
         unconstrained: xr.Dataset,
         whitening: xr.Dataset,
         workers: Workers,
     ) -> None:
         change_of_variables = {str(name): x.to_numpy() for name, x in whitening.items()}
-        likelihood = structure.likelihood(structure.trials).refined(some_draws)
         self._constant = structure.log_constant(change_of_variables)
         self._evaluate = partial(
             _evaluate,

@@ -13,6 +13,7 @@ import rtstan
 from rtstan import InputError, LogNormalRace, Race, bayes_factor
 from rtstan.engine.workers import Workers
 from rtstan.evidence.posterior import WhitenedPosterior
+from rtstan.evidence.quadrature import Corrected
 
 SAVED = Path(__file__).parents[1] / "saved"
 PLAIN = {"nondecision": 0.2, "contaminants": None}
@@ -33,6 +34,11 @@ def wald():
 def lognormal():
     priors = {"meanlog: Intercept": "normal(-1, 1)", "sdlog: Intercept": "normal(-0.5, 0.5)"}
     return LogNormalRace(priors=priors, **PLAIN).fit(read(truncated=False), **QUICK)
+
+
+def exact_posterior(fit):
+    exact = fit.structure.likelihood(fit.trials).refined(fit.draws(8))
+    return WhitenedPosterior(fit.structure, exact, fit.unconstrained, fit.whitening, Workers(""))
 
 
 def integral(log_joint, centre):
@@ -86,6 +92,22 @@ def test_a_saved_fit_gives_the_same_on_an_executor_and_another_seed_does_not(wal
         wald.marginal_likelihood(seed=-1)
 
 
+@pytest.mark.parametrize(("extra", "is_used"), [(0.3, True), (20, False)])
+def test_a_wrong_quadrature_is_corrected_or_not_used(wald, monkeypatch, extra, is_used):
+    """One of its rows is given the weight of some `extra` trials."""
+    exact = dataclasses.replace(wald, run=wald.run | {"quadrature": [{"width": 0}]})
+    expected = exact.marginal_likelihood().log
+    binned = wald.structure.binned_likelihood(wald.draws(8), 0.5)
+    monkeypatch.setattr(type(wald.structure), "binned_likelihood", lambda *_: binned)
+    weight = binned.data["weight"].copy()
+    weight[np.argmax(weight)] += extra
+    monkeypatch.setitem(binned.data, "weight", weight)
+    corrected = Corrected.of(wald.structure, wald.draws(200), 0.5)
+    assert (abs(corrected.log) > 0.1) == is_used
+    found = dataclasses.replace(wald).marginal_likelihood()
+    assert found.log == pytest.approx(expected, abs=0.01)
+
+
 def test_an_offset_in_the_sampled_likelihood_is_not_carried_over(wald):
     shifted = wald.sample_stats.assign(lp=wald.sample_stats["lp"] + 3)
     found = dataclasses.replace(wald, sample_stats=shifted).marginal_likelihood()
@@ -95,18 +117,14 @@ def test_an_offset_in_the_sampled_likelihood_is_not_carried_over(wald):
 @pytest.mark.parametrize("name", ["race-format2", "race-items-format3", "diffusion-format3"])
 def test_an_earlier_releases_fit_has_the_density_that_it_sampled(name):
     fit = rtstan.load(SAVED / f"{name}.nc")
-    posterior = WhitenedPosterior(
-        fit.structure, fit.draws(8), fit.unconstrained, fit.whitening, Workers("")
-    )
+    posterior = exact_posterior(fit)
     values, _ = posterior(posterior.draws[:, :20])
     assert np.std(values - fit.sample_stats["lp"].to_numpy()[0, :20]) < 0.1
 
 
 def test_a_point_that_stan_rejects_has_no_density_and_spoils_no_other():
     fit = rtstan.load(SAVED / "race-format3.nc")
-    posterior = WhitenedPosterior(
-        fit.structure, fit.draws(8), fit.unconstrained, fit.whitening, Workers("")
-    )
+    posterior = exact_posterior(fit)
     points = posterior.draws[:, :8].copy()
     expected, _ = posterior(points)
     points[:, 2], expected[2] = 500, -np.inf

@@ -34,6 +34,7 @@ from rtstan.trials import Trials
 from rtstan.trials.time_scale import RULE, find_time_scale
 from rtstan.trials.truncation_text import truncation_lines
 
+ROW_TOLERANCE = 0.002  # for the integrals in a binned row, times the bins' width squared
 DIMENSIONS = {
     "beta": ["coefficient"],
     "sd": ["varying"],
@@ -304,6 +305,12 @@ class HierarchicalStructure(Structure):
         return Likelihood(
             self.program, rows, data | {**self.cell_data(table, rows, bins)}, self._draw_data
         )
+
+    def binned_likelihood(self, draws: Draws, width: float) -> Likelihood:
+        """The fitted trials' by quadrature, with bins and integrals that suit these draws."""
+        mean = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
+        bins = self.bins(self.cell_values(self.table, mean)[0], width)
+        return self.likelihood(self.trials, bins).refined(draws, ROW_TOLERANCE * width**2)
 
     def _draw_data(self, draws: Draws) -> Data:
         return {"theta_draws": self.to_theta(draws), "w_draws": draws["w"]}
