@@ -97,7 +97,7 @@ def test_a_wrong_quadrature_is_corrected_or_not_used(wald, monkeypatch, extra, i
     """One of its rows is given the weight of some `extra` trials."""
     exact = dataclasses.replace(wald, run=wald.run | {"quadrature": [{"width": 0}]})
     expected = exact.marginal_likelihood().log
-    binned = wald.structure.binned_likelihood(wald.draws(8), 0.5)
+    binned = wald.structure.binned_likelihood(wald.draws(8), np.array([0.5]))
     monkeypatch.setattr(type(wald.structure), "binned_likelihood", lambda *_: binned)
     weight = binned.data["weight"].copy()
     weight[np.argmax(weight)] += extra

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rtstan
-from rtstan import CyclicRace, Decomposition, Diffusion, InputError, Race, plan
+from rtstan import LBA, CyclicRace, Decomposition, Diffusion, InputError, Race, plan
 from rtstan.models.family.model import FAMILY_MODELS
 
 EMPHASIS = {"emphasis": ["speed", "accuracy"]}
@@ -238,6 +238,19 @@ CROSSED = {"speed": {"load": {1: 1, 3: 2}}, "accuracy": {"load": {1: 1, 3: 3}}}
 def test_bad_values_are_refused(model, changes, message):
     with pytest.raises(InputError, match=message):
         model.simulate(SMALL, VALUES | changes)
+
+
+def test_an_lbas_values_must_keep_its_scale():
+    values = {"rate": RATE, "threshold": 0.6, "start_range": 0.4, "nondecision": 0.2}
+    sds = {"match": {True: 0.7, False: 1}}
+    table = LBA().simulate(SMALL, values | {"rate_sd": sds}, spread=0).table
+    expected = np.where(table["correct_response"] == "1", 0.7, 1)
+    assert table["true_rate_sd_1"].to_numpy() == pytest.approx(expected)
+    with pytest.raises(InputError, match="is 1 for a mismatching accumulator"):
+        LBA().simulate(SMALL, values | {"rate_sd": 0.7})
+    unidentified = LBA("match * emphasis", "emphasis", "emphasis", "match * emphasis")
+    with pytest.raises(InputError, match="not identified"):
+        unidentified.simulate(SMALL, values | {"rate_sd": 1})
 
 
 def test_other_bad_arguments_are_refused():

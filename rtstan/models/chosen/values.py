@@ -47,10 +47,11 @@ def coefficients(design: Design, trials: Trials, name: str, given: Any) -> Float
 
     formula = f"The {name} formula {design.formulas[name]!r}"
     if (off := np.abs(matrix @ beta - wanted)).max() > ROUNDING:
+        scale = f" {name} is {parameter.meaning}." * parameter.sets_scale
         raise InputError(
             f"{formula} cannot give all these values, such as that{_at(named, off.argmax())}. Its "
             f"terms add up on the {parameter.link.name} scale. Leave out the values that follow "
-            "from the others, or add an interaction or a curve to the formula."
+            f"from the others, or add an interaction or a curve to the formula.{scale}"
         )
     everywhere = design.rows(name, cells) @ columns
     if (left := np.abs(everywhere - everywhere @ inverse @ matrix).max(axis=1)).max() > 1e-6:

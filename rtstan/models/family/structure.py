@@ -70,7 +70,7 @@ class FamilyStructure(HierarchicalStructure):
         self._fixed_nondecision = self.fixed_in_seconds.get(NONDECISION.name)
         if self._fixed_nondecision is not None:
             self._check_nondecision(self._fixed_nondecision)
-        if not settings and np.isfinite(trials.rt).any():  # a plan has no RTs to be far from
+        if not settings:
             self._check_decision_time()
             check_scale(self)
 
@@ -206,7 +206,7 @@ class FamilyStructure(HierarchicalStructure):
         names = self._decision
         # Zero is in no wrong unit.
         fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names and x}
-        if not fixed:
+        if not fixed or np.isnan(self.trials.rt).all():  # a plan has no RTs to be far from
             return
         rough = {name: float(np.median(x)) for name, x in self.start().items()}
 

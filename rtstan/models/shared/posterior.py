@@ -17,7 +17,6 @@ from rtstan.models.shared.groups import Group, approximate_groups
 from rtstan.models.shared.items import ItemPilot, item_data, pilot_items
 from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.structure import HierarchicalStructure
-from rtstan.structure import Draws
 
 ROUGH_WIDTH = 1.1  # of the bins, for the pilot and the first part of warm-up
 
@@ -46,14 +45,8 @@ def estimate(
         draws = explore(_whitened(structure, rough, pilots), short, workers, rng)
         pilots = _refitted(structure, rough, pilots, draws)
 
-    def binned(draws: Draws, widths: Floats) -> Likelihood:
-        means = {name: draws[name].mean(axis=0, keepdims=True) for name in ("theta", "w")}
-        values = structure.cell_values(structure.table, means)[0]
-        bins = structure.bins(values, widths[structure.trials.subject])
-        return structure.likelihood(structure.trials, bins)
-
     exact, target = structure.likelihood(structure.trials), _whitened(structure, rough, pilots)
-    return sample_checked(exact, binned, target, options, workers, rng)
+    return sample_checked(exact, structure.binned_likelihood, target, options, workers, rng)
 
 
 def starting_theta(structure: HierarchicalStructure) -> Floats:

@@ -34,7 +34,6 @@ from rtstan.trials import Trials
 from rtstan.trials.time_scale import RULE, find_time_scale
 from rtstan.trials.truncation_text import truncation_lines
 
-ROW_TOLERANCE = 0.002  # for the integrals in a binned row, times the bins' width squared
 DIMENSIONS = {
     "beta": ["coefficient"],
     "sd": ["varying"],
@@ -310,11 +309,11 @@ class HierarchicalStructure(Structure):
             self.program, rows, data | {**self.cell_data(table, rows, bins)}, self._draw_data
         )
 
-    def binned_likelihood(self, draws: Draws, width: float) -> Likelihood:
-        """The fitted trials' by quadrature, with bins and integrals that suit these draws."""
-        mean = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
-        bins = self.bins(self.cell_values(self.table, mean)[0], width)
-        return self.likelihood(self.trials, bins).refined(draws, ROW_TOLERANCE * width**2)
+    def binned_likelihood(self, draws: Draws, widths: Floats) -> Likelihood:
+        """The fitted trials', with bins placed for these draws, and a width for each subject."""
+        means = {name: draws[name].mean(axis=0, keepdims=True) for name in ("theta", "w")}
+        bins = self.bins(self.cell_values(self.table, means)[0], widths[self.trials.subject])
+        return self.likelihood(self.trials, bins)
 
     def _draw_data(self, draws: Draws) -> Data:
         return {"theta_draws": self.to_theta(draws), "w_draws": draws["w"]}
