@@ -43,6 +43,23 @@ def lognormal_race(x: np.ndarray, rt: np.ndarray, correct: np.ndarray) -> np.nda
     return _race(*accumulators, rt - np.exp(log_nondecision))
 
 
+def lba(x: np.ndarray, rt: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Brown and Heathcote's (2008) equations, with each rate truncated at zero."""
+    rate, match, log_threshold, log_range, log_matching_sd, log_nondecision = x
+    least, width, t = np.exp(log_threshold), np.exp(log_range), rt - np.exp(log_nondecision)
+
+    def pdf_and_sf(matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, sd = rate + match * (matches - 0.5), np.exp(log_matching_sd * matches)
+        ends = np.array([least / t - mean, (least + width) / t - mean]) / sd
+        above, pdf = special.ndtr(-ends), stats.norm.pdf(ends)
+        density = -np.diff(mean * above + sd * pdf, axis=0)[0]
+        finished = -t * sd * np.diff(pdf - ends * above, axis=0)[0]
+        scale = width * special.ndtr(mean / sd)
+        return density / scale, (1 - finished / scale).clip(0, 1)
+
+    return np.where(t > 0, pdf_and_sf(correct)[0] * pdf_and_sf(~correct)[1], 0).clip(0)
+
+
 def diffusion(x: np.ndarray, rt: np.ndarray, correct: np.ndarray) -> np.ndarray:
     """Unbiased, with a normal drift and a uniform nondecision time: the small-time series."""
     drift, boundary, drift_sd, nondecision, spread = x[0], *np.exp(x[1:])

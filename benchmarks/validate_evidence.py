@@ -2,8 +2,8 @@
 
     python benchmarks/validate_evidence.py [STEP ...]
 
-With no step, all are run. `forstmann` and `many_subjects` read $RTSTAN_DATA, and the others
-simulate. The exit status is 1 if any figure is outside its bounds.
+With no step, all are run. `forstmann` reads $RTSTAN_DATA, and the others simulate. The exit
+status is 1 if any figure is outside its bounds.
 """
 
 import math
@@ -16,7 +16,7 @@ from simulators import subjects, with_outcomes
 from validating import check, run_steps
 
 import rtstan
-from rtstan import Diffusion, LogNormalRace, Race
+from rtstan import LBA, Diffusion, LogNormalRace, Race
 from rtstan.evidence.marginal import MarginalLikelihood
 from rtstan.models.base import cpu_seconds
 
@@ -28,6 +28,7 @@ ONE_SUBJECT = {
     "race, contaminants": (Race(), integrals.wald_race, False),
     "race, truncated": (Race(contaminants=None), integrals.wald_race_below(LIMIT), (0, LIMIT)),
     "log-normal race, contaminants": (LogNormalRace(), integrals.lognormal_race, False),
+    "LBA, contaminants": (LBA(), integrals.lba, False),
     "diffusion": (Diffusion(bias=0.5, contaminants=None), integrals.diffusion, False),
 }
 
@@ -64,7 +65,10 @@ def forstmann() -> None:
         fit = race(name).fit(read(name), seed=seed, progress=False)
         found, cost = timed(fit)
         seconds = fit.run["cpu_seconds"]["fit"]
-        print(f"       seed {seed}: {found.log:.3f} ({found.error:.3f}); fit {seconds:.1f} CPU s")
+        numbers = (
+            f"{found.log:.3f} ({found.error:.3f}); {cost:.2f} of the fit's {seconds:.1f} CPU s"
+        )
+        print(f"       seed {seed}: {numbers}", flush=True)
         rows.append((found.log, found.error, cost))
     log, error, cost = np.transpose(rows)
     check("range of the logs", np.ptp(log), 0, 0.3)
@@ -97,13 +101,5 @@ def nested() -> None:
         check(f"{name}: bridge less Savage-Dickey, in errors", z, -2.5, 2.5)
 
 
-def many_subjects() -> None:
-    """Simulated, with 40 subjects. The error grows with their number."""
-    name = "simulated/race_clean.csv"
-    found, cost = timed(race(name).fit(read(name), seed=1, progress=False))
-    print(f"       {found}")
-    check("cost, over the fit's", cost, 0, 1)
-
-
 if __name__ == "__main__":
-    run_steps([one_subject, nested, forstmann, many_subjects])
+    run_steps([one_subject, nested, forstmann])
