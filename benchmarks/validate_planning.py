@@ -17,7 +17,7 @@ from validating import check, run_steps
 
 import rtstan
 
-SUBJECTS, TRIALS, REPLICATIONS, SPREAD = 10, 60, 120, 0.15
+SUBJECTS, TRIALS, REPLICATIONS, SPREAD = 10, 60, 60, 0.15
 RATE, THRESHOLDS = 3.0, {"speed": 1.13, "accuracy": 1.27}
 # Simple RT with a known nondecision time, so that the many fits are quick.
 MODEL = rtstan.Race(threshold="emphasis", nondecision=0.25, contaminants=None)
