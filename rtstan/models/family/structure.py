@@ -206,7 +206,7 @@ class FamilyStructure(HierarchicalStructure):
         names = self._decision
         # Zero is in no wrong unit.
         fixed = {name: x for name, x in self.fixed_in_seconds.items() if name in names and x}
-        if not fixed:
+        if not fixed or np.isnan(self.trials.rt).all():  # a plan has no RTs to be far from
             return
         rough = {name: float(np.median(x)) for name, x in self.start().items()}
 

@@ -57,7 +57,7 @@ def sample_checked(
     def final_data(warm_up: xr.Dataset) -> Data:
         draws = thin(warm_up, CHOOSING_DRAWS)
         if aims:
-            chosen.append(_chosen(exact, binned, draws, aims.pop(0)))
+            chosen.append(choose_quadrature(exact, binned, draws, aims.pop(0)))
         else:
             chosen.append(Choice(exact.refined(draws).finer()))
         return chosen[-1].likelihood.data | {"sampling": 1}
@@ -82,7 +82,8 @@ def sample_checked(
     return Result(result, {"per_trial": exact.contaminant_table(evaluated)}, run)
 
 
-def _chosen(exact: Likelihood, binned: Binned | None, draws: Draws, aim: float) -> Choice:
+def choose_quadrature(exact: Likelihood, binned: Binned | None, draws: Draws, aim: float) -> Choice:
+    """The fewest points that keep the error's sd over these draws to the aim; zero is exact."""
     if not aim:
         return Choice(exact.refined(draws))
     has_integrals = exact.rough() is not exact

@@ -21,6 +21,7 @@ from rtstan.errors import InputError
 from rtstan.families.base import TIME, Parameter
 from rtstan.families.time_power import power_in_words
 from rtstan.models.shared.cells import CellTable, cell_table
+from rtstan.models.shared.constants import log_determinant
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.fixed import in_seconds
 from rtstan.models.shared.hierarchy import Hierarchy
@@ -211,6 +212,15 @@ class HierarchicalStructure(Structure):
         """The priors as the pilot takes them. One that is not normal may depend on its `start`."""
         return self.hierarchy.for_pilot()
 
+    def log_constant(self, whitening: Data) -> float:
+        """What the program's target leaves out: of the priors, and of the whitening's Jacobian."""
+        total = self.hierarchy.log_constant(self.trials.n_subjects)
+        total += log_determinant(whitening["beta_scale"])
+        if "stretch_in" in whitening:
+            stretch = whitening["stretch_in"] @ whitening["stretch_out"]
+            total += log_determinant(np.eye(len(stretch)) + stretch)
+        return total
+
     def name_draws(self, variables: Variables) -> xr.Dataset:
         """The posterior, from the variables of the Stan program."""
         hierarchy, size = self.hierarchy, variables["beta"].shape[:2]
@@ -298,6 +308,12 @@ class HierarchicalStructure(Structure):
         return Likelihood(
             self.program, rows, data | {**self.cell_data(table, rows, bins)}, self._draw_data
         )
+
+    def binned_likelihood(self, draws: Draws, widths: Floats) -> Likelihood:
+        """The fitted trials', with bins placed for these draws, and a width for each subject."""
+        means = {name: draws[name].mean(axis=0, keepdims=True) for name in ("theta", "w")}
+        bins = self.bins(self.cell_values(self.table, means)[0], widths[self.trials.subject])
+        return self.likelihood(self.trials, bins)
 
     def _draw_data(self, draws: Draws) -> Data:
         return {"theta_draws": self.to_theta(draws), "w_draws": draws["w"]}

@@ -144,3 +144,10 @@ def test_a_design_that_leaves_the_scale_free_is_refused(arguments, message, smal
 def test_one_parameter_that_cannot_follow_fixes_the_scale(change, small_trials):
     structure = LBA(**EVERYWHERE | {"rate": "match * emphasis"} | change).bind(small_trials)
     assert "rate_sd: Intercept" not in structure.priors
+
+
+@pytest.mark.filterwarnings("ignore::rtstan.NotConvergedWarning")
+def test_one_subject_with_no_contaminants_has_no_effects_to_refit(small_trials):
+    trials = small_trials.take(small_trials.subject == 0)
+    fit = LBA(contaminants=None).fit(trials, seed=1, chains=2, draws=40)
+    assert fit.posterior["theta"].shape[2:] == (1, 6)
