@@ -172,7 +172,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
 
 
 def _widened(covariance: Floats, draws: Floats) -> Floats:
-    """The covariance, stretched along any axis on which the draws are wider than chance allows."""
+    """The covariance, stretched on any axis where the draws are wider than chance allows."""
     factor = np.linalg.cholesky(covariance)
     white = np.linalg.solve(factor, (draws - draws.mean(axis=0)).T)
     variances, axes = np.linalg.eigh(white @ white.T / len(draws))
