@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,21 +14,23 @@ import pandas as pd
 import xarray as xr
 
 from rtstan import storage
+from rtstan.answers import LEVEL, Answers
 from rtstan.checks import choices, distributions, predictions, sequence, verdict
 from rtstan.checks import posterior as tables
-from rtstan.checks.contrasts import Between, contrast
+from rtstan.checks.arviz_tree import as_tree
 from rtstan.checks.coverage import coverage
 from rtstan.checks.groups import By, Groups, as_names, check_groups, conditions
+from rtstan.checks.headline import headline
 from rtstan.checks.loo import Loo, leave_one_out
 from rtstan.checks.new_rows import comparable, mostly_among
 from rtstan.checks.replicates import SETS_AT_A_DRAW, USUAL_DRAWS, Replicates, affordable_draws
 from rtstan.errors import whole_number
 from rtstan.structure import Draws, Outcomes, Settings, Structure
+from rtstan.text import Text
 from rtstan.trials import Trials
 from rtstan.trials.overview import inferences
 from rtstan.trials.wording import count
 
-LEVEL = 0.9
 PRIOR_DRAWS = 1000
 DATASETS = ("posterior", "sample_stats", "unconstrained", "whitening")
 
@@ -58,8 +60,8 @@ def thin(posterior: xr.Dataset, n: int | None = None) -> Draws:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit:
-    """A model fitted to trials.
+class Fit(Answers):
+    """A model fitted to trials. `Answers` has the methods for its estimates and effects.
 
     Attributes
     ----------
@@ -104,6 +106,11 @@ class Fit:
         """Whether the draws come from Markov chains, and not from an approximation."""
         return bool(self.run.get("attempts"))
 
+    @property
+    def prior_saw_data(self) -> bool:
+        """Whether a prior was learned from the fitted trials, as in a two-stage fit."""
+        return bool(self.stages or self.learned)
+
     def verdict(self) -> str:
         """One or two sentences on convergence."""
         run = self.run
@@ -131,10 +138,11 @@ class Fit:
         ]
         return "\n\n".join(filter(None, parts))
 
-    def headline(self, level: float = LEVEL) -> str:
-        """The population's estimates as text."""
+    def headline(self, level: float = LEVEL) -> Text:
+        """The effects, and then the population's estimates, as text."""
         with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
-            return tables.headline(self.structure, self.estimates(level), self.summary(level))
+            summary = self.summary(level)
+        return Text(headline(self.structure, self.draws(), self.term_effects, summary, level))
 
     def draws(self, n: int | None = None) -> Draws:
         """The posterior's variables as arrays with one axis of draws: all, or `n` of them."""
@@ -152,45 +160,6 @@ class Fit:
         self._warn_unless_converged()
         diagnostics = self.tables["diagnostics"]
         return tables.summarise(self.posterior, self.prior_draws(), diagnostics, level)
-
-    def estimates(self, level: float = LEVEL) -> pd.DataFrame:
-        """The parameters on their natural scales, for the population and for each subject.
-
-        If any was fixed, it has one row, and a column `fixed` marks it.
-        """
-        self._warn_unless_converged()
-        table = tables.estimate(self.structure.natural(self.draws()), level)
-        return tables.with_fixed(table, self.structure)
-
-    def contrast(
-        self,
-        parameter: str,
-        between: Between,
-        *,
-        at: Mapping[str, Any] | None = None,
-        average: By | bool = None,
-        subjects: bool = False,
-        level: float = LEVEL,
-    ) -> pd.DataFrame:
-        """The difference and the ratio of a parameter between conditions or groups.
-
-        A parameter with an identity link may have either sign, and so has no ratio.
-
-        Parameters
-        ----------
-        between
-            `{"predictor": (a, b)}` for a - b and a / b, or a predictor's name for every pair of
-            its levels. Two predictors give a difference of differences and a ratio of ratios.
-        at, average
-            Values to hold other predictors at, and predictors to average over with equal weights
-            (True for all). Any predictor that is left has a row for each of its values.
-        subjects
-            Whether to give each subject's effect as well as the population's.
-        """
-        self._warn_unless_converged()
-        tables.check_estimated(self.structure, [parameter])
-        natural, known = self.structure.natural(self.draws()), self.structure.parameters
-        return contrast(natural, parameter, between, at, average, subjects, level, known)
 
     def contaminants(self) -> pd.DataFrame:
         """The fitted rows with their own columns, and their probabilities of being contaminants."""
@@ -315,21 +284,20 @@ class Fit:
         self._warn_unless_converged()
         return leave_one_out(self, executor)
 
-    def to_arviz(self) -> xr.DataTree:
-        """The posterior, the sampler's statistics and the observed data, with named coordinates."""
-        trials = self.trials
-        observed = xr.Dataset(
-            {"rt": ("row", trials.rt * trials.per_second), "response": ("row", trials.response)},
-            {"row": np.arange(len(trials))},
-            {"unit": trials.unit},
+    def to_arviz(
+        self, log_likelihood: bool = False, predictions: bool = False, thin: int = 1
+    ) -> xr.DataTree:
+        """The posterior, the sampler's statistics and the observed data, with named coordinates.
+
+        `log_likelihood` adds each trial's, per second of RT, and `predictions` a replicate of the
+        trials for each draw. `thin` keeps one draw in that many.
+        """
+        kept = {"draw": slice(None, None, whole_number("thin", thin, 1))}
+        fit = replace(self, posterior=self.posterior.isel(kept))
+        groups = fit.posterior, self.sample_stats.isel(kept), fit.draws()
+        return as_tree(
+            self.structure, *groups, log_likelihood, self._rng(None) if predictions else None
         )
-        present = self.posterior.drop_dims([d for d, n in self.posterior.sizes.items() if not n])
-        groups = {
-            "posterior": present,
-            "sample_stats": self.sample_stats,
-            "observed_data": observed,
-        }
-        return xr.DataTree.from_dict(groups)
 
     def with_columns(self, columns: By = None, by: By = None) -> Self:
         """The fit as it leaves this process, with only the declared and modelled columns.

@@ -1,8 +1,8 @@
 """What a fit needs from its model: the model applied to one set of trials."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rtstan.arrays import Floats
-from rtstan.design import Prior, parse_prior, resolve_priors
+from rtstan.design import Covariate, Prior, Where, parse_prior, resolve_priors
 from rtstan.families.base import Parameter
 from rtstan.trials import Trials
 
@@ -61,6 +61,76 @@ class Quantities:
         return cls(rows, np.column_stack([population, own]))
 
 
+@dataclass(frozen=True)
+class Coefficients:
+    """A term's coefficients, as a test of whether they are all zero needs them.
+
+    Attributes
+    ----------
+    values
+        Draws by coefficients.
+    means, covariances
+        At each draw, a normal distribution of them, such that the posterior is their average.
+    log_prior
+        Their prior's log density at rows of values, with its width multiplied by a number.
+    """
+
+    values: Floats
+    means: Floats
+    covariances: Floats
+    log_prior: Callable[[Floats, float], Floats]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term of a parameter's formula.
+
+    Attributes
+    ----------
+    size, contrast
+        Draws of the contrast that stands for the term, on the link scale, and that in words.
+    coefficients
+        Or else a sentence on why it cannot be tested.
+    step, step_contrast
+        For a slope, a round multiple of the size that suits its covariate's spread, and its words.
+    order
+        How many predictors interact in it.
+    claims
+        What a negative and a positive size would say of the parameter, if that is simple.
+    """
+
+    parameter: str
+    name: str
+    variables: tuple[str, ...]
+    contrast: str
+    size: Floats
+    coefficients: Coefficients | str
+    step: float = 1
+    step_contrast: str = ""
+    order: int = 1
+    claims: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """What a parameter depends on, by the names in `Quantities.rows`.
+
+    Attributes
+    ----------
+    covariates
+        Those that can be given any value in their range.
+    between
+        Those that never change within a subject.
+    is_correlated
+        Whether the model learns how the subjects' values go with those of other parameters.
+    """
+
+    names: tuple[str, ...] = ()
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
+    between: tuple[str, ...] = ()
+    is_correlated: bool = False
+
+
 class Structure(ABC):
     """A model's parameters, priors, simulator and likelihood for one design.
 
@@ -99,6 +169,26 @@ class Structure(ABC):
     def labels(self) -> Mapping[str, Sequence[Any]]:
         """The posterior's coordinates that follow from the design, for checking a saved fit."""
         return {}
+
+    def predictors(self, parameter: str) -> Predictors:
+        """Those of its formula, if it has one."""
+        return Predictors()
+
+    def natural_at(self, draws: Draws, wanted: Mapping[str, Where]) -> Quantities:
+        """`natural`, with at least the `wanted` parameters, and each on a grid of its own."""
+        return self.natural(draws)
+
+    def terms(self, draws: Draws) -> list[Term]:
+        """The effects of predictors on the parameters."""
+        return []
+
+    def subject_coefficients(self, draws: Draws) -> Floats:
+        """All that tells the subjects' decisions apart: draws by subjects by coefficients."""
+        return draws["theta"]
+
+    def legend(self) -> str:
+        """What the parameters' names mean, where they are a paper's symbols."""
+        return ""
 
     @abstractmethod
     def describe(self) -> str:

@@ -1,5 +1,6 @@
 """Tables of the posterior itself."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,7 +10,6 @@ import xarray as xr
 from rtstan.arrays import Floats
 from rtstan.errors import InputError
 from rtstan.structure import Draws, Quantities, Structure
-from rtstan.trials.wording import count
 
 # The data have barely moved an estimate that keeps this much of its prior's sd, and whose mean is
 # within this many prior sds of the prior's.
@@ -29,6 +29,15 @@ def percent(level: float) -> str:
 def rounded_up(r_hat: float) -> str:
     """To three decimals, so that "at most" stays true and 1.0104 does not look like 1.01."""
     return f"{np.ceil(round(r_hat * 1000, 6)) / 1000:.3f}"
+
+
+def decimals(lower: float, upper: float) -> int:
+    """Enough to show two digits of the interval's width, and three of its ends up to 0.001."""
+    if not math.isfinite(upper - lower) or (lower % 1 == upper % 1 == 0 and upper != 1):
+        return 0 if math.isfinite(upper - lower) else 3
+    size = max(abs(lower), abs(upper))
+    for_width = 1 - math.floor(math.log10(upper - lower or size))
+    return int(np.clip(max(for_width, min(3, 2 - math.floor(math.log10(size)))), 0, 12))
 
 
 def interval(values: Floats, level: float) -> tuple[Floats, Floats]:
@@ -119,28 +128,3 @@ def summarise(
             "prior_dominated": unmoved & (sd > KEPT_SPREAD * prior_sd),
         }
     )
-
-
-def headline(
-    structure: Structure, estimates: pd.DataFrame, summary: pd.DataFrame, most_rows: int = 40
-) -> str:
-    """The population's estimates as text, and which quantities are mostly prior."""
-    estimates = without_fixed(estimates, structure)
-    population = estimates[estimates["subject"].isna()].drop(columns=["subject", "level"])
-    table = (
-        population.head(most_rows).fillna("").to_string(index=False, float_format="{:.4g}".format)
-    )
-    lines = [f"Population estimates, with {percent(estimates['level'].iloc[0])} intervals:", table]
-    if len(population) > most_rows:
-        lines.append(f"... and {len(population) - most_rows} more in estimates().")
-    if structure.fixed:
-        lines.append(f"Fixed, not estimated: {'; '.join(structure.fixed_in_words())}.")
-    marked = summary.loc[summary["prior_dominated"], "name"]
-    correlations = marked.str.startswith("cor(")
-    names = [
-        *marked[~correlations],
-        *([count(correlations.sum(), "correlation")] * bool(correlations.any())),
-    ]
-    if names:
-        lines.append(f"\nBarely moved from the prior by the data: {'; '.join(names)}.")
-    return "\n".join(lines)

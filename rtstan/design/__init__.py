@@ -1,7 +1,9 @@
 """Formulas, bases and priors: from trials to design matrices, in NumPy and pandas."""
 
 from rtstan.design.cells import Cells
+from rtstan.design.covariates import Covariate
 from rtstan.design.design import Design
+from rtstan.design.grid import USUAL, Where
 from rtstan.design.priors import (
     LKJ,
     Dirichlet,
@@ -17,7 +19,9 @@ from rtstan.design.priors import (
 
 __all__ = [
     "LKJ",
+    "USUAL",
     "Cells",
+    "Covariate",
     "Design",
     "Dirichlet",
     "FisherNormal",
@@ -26,6 +30,7 @@ __all__ = [
     "Pooled",
     "Prior",
     "StudentT",
+    "Where",
     "parse_prior",
     "resolve_priors",
 ]

@@ -12,13 +12,14 @@ from rtstan.arrays import Floats, Ints
 from rtstan.design import limits
 from rtstan.design.cells import Cells, collapse
 from rtstan.design.columns import Column
+from rtstan.design.covariates import Covariate, between_subjects, find_covariates
 from rtstan.design.defaults import default_priors
 from rtstan.design.description import describe, formulas_by_link
 from rtstan.design.effects import Effect, effect_correlation, effect_table, group_effects, sd_table
 from rtstan.design.encoders import Spline
 from rtstan.design.exchangeable import level_correlation
 from rtstan.design.formula import Formula, parse_formula, term_name
-from rtstan.design.grid import reporting_grid
+from rtstan.design.grid import USUAL, Where, reporting_grid, within_range
 from rtstan.design.grouping import (
     Grouping,
     SecondFactor,
@@ -30,6 +31,7 @@ from rtstan.design.grouping import (
 from rtstan.design.patterns import find_patterns
 from rtstan.design.predictor import LinearPredictor
 from rtstan.design.priors import Prior
+from rtstan.design.terms import FormulaTerm, formula_terms
 from rtstan.errors import InputError, suggest
 from rtstan.families.base import Parameter
 from rtstan.trials import Trials
@@ -172,12 +174,39 @@ class Design:
                 cells[name] = self._cells(parameter, trials, subject, level)
         return cells
 
-    def grid(self, parameter: str) -> tuple[pd.DataFrame, Floats]:
+    def grid(self, parameter: str, where: Where = USUAL) -> tuple[pd.DataFrame, Floats]:
         """Where a parameter is reported: `subject` (-1 for the population) and its predictors,
-        and the design rows there, with no session or item effect."""
+        and the design rows there, with no item effect, and no session's unless it is asked for."""
         _check_parameter(parameter, self._parameters)
-        frame = reporting_grid(self._parameters[parameter], self._trials.subject)
-        return frame, self.rows(parameter, frame)
+        predictor = self._parameters[parameter]
+        frame = reporting_grid(predictor, self._trials.subject, where)
+        slot = np.full(len(frame), -1)
+        if (second := self.second) and second.nested and second.column in where.nested:
+            frame, slot = second.in_each_level(frame, self.subjects)
+        values = predictor.matrix(within_range(predictor, frame, where))
+        return frame, self._spread(predictor, values, slot)
+
+    def covariates(self, parameter: str) -> dict[str, Covariate]:
+        """The parameter's predictors that are numbers."""
+        return find_covariates(self._parameters[parameter], self._trials.subject)
+
+    def between_subjects(self, parameter: str) -> list[str]:
+        """The parameter's predictors that never change within a subject."""
+        return between_subjects(self._parameters[parameter], self._trials.subject)
+
+    def has_correlated_effects(self, parameter: str) -> bool:
+        """Whether it has subject effects, and all but a basis's have learned correlations."""
+        varying = self._parameters[parameter].by_subject
+        return bool(varying.correlated) and all(column.has_basis for column in varying.independent)
+
+    def terms(self) -> list[FormulaTerm]:
+        """Every term of every formula, but for the intercepts."""
+        owners = list(self.coefficients["parameter"])
+        return [
+            term
+            for name, parameter in self._parameters.items()
+            for term in formula_terms(parameter, owners.index(name))
+        ]
 
     def rows(self, parameter: str, frame: pd.DataFrame) -> Floats:
         """Design rows for a table of a parameter's `predictors`, with no session or item effect."""

@@ -1,12 +1,15 @@
 """The predictor values at which a parameter's estimates are reported."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Ints
-from rtstan.design.distinct import distinct, is_constant_within
+from rtstan.design.covariates import between_subjects, is_number
+from rtstan.design.distinct import distinct
 from rtstan.design.encoders import Harmonic
 from rtstan.design.levels import level_codes, levels_of
 from rtstan.design.predictor import LinearPredictor
@@ -16,56 +19,84 @@ MAX_CYCLE = 64
 MAX_COMBINATIONS = 100_000  # over all subjects
 
 
-def reporting_grid(parameter: LinearPredictor, subject: Ints) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Where:
+    """How a grid is to differ from the usual one.
+
+    Attributes
+    ----------
+    at
+        Values of covariates, each of which meets every combination of the other predictors. Where
+        a covariate is between subjects, a subject keeps their own value.
+    subjects
+        Whether to have the subjects' rows as well as the population's.
+    nested
+        Columns. If one is a grouping factor within subjects, as `session` is in
+        `(1 | subject:session)`, each subject has rows for each of their levels of it.
+    """
+
+    at: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    subjects: bool = True
+    nested: tuple[str, ...] = ()
+
+
+USUAL = Where()
+
+
+def reporting_grid(parameter: LinearPredictor, subject: Ints, where: Where = USUAL) -> pd.DataFrame:
     """`subject` (-1 for the population) and the predictors. The argument is each trial's code."""
     frame, index = parameter.patterns.frame, parameter.patterns.index
-    names = list(parameter.variables)
+    names, between = list(parameter.variables), between_subjects(parameter, subject)
     n_subjects = int(subject.max()) + 1
-    continuous = [name for name in names if _is_continuous(parameter, name)]
+    continuous = [name for name in names if name in where.at or _is_continuous(parameter, name)]
     discrete = [name for name in names if name not in continuous]
-    between = [
-        name
-        for name in names
-        if n_subjects > 1 and is_constant_within(pd.factorize(frame[name])[0][index], subject)
-    ]
     observed = frame[discrete].iloc[distinct((frame[name] for name in discrete), len(frame))[0]]
 
-    # Past the limit, subjects are not given the combinations that only others met.
-    own = between if len(observed) * n_subjects <= MAX_COMBINATIONS else [*between, *discrete]
-    met = frame[list(dict.fromkeys(own))].iloc[index.ravel()]
-    met = met.assign(subject=np.repeat(subject, index.shape[1]))
-    subjects = _join(met.iloc[distinct((met[name] for name in met), len(met))[0]], observed)
-    subjects = _join(subjects, _points(parameter, [n for n in continuous if n not in between]))
-    population = _join(observed.assign(subject=-1), _points(parameter, continuous))
+    parts = [_join(observed.assign(subject=-1), _points(parameter, continuous, where))]
+    if where.subjects:
+        # Past the limit, subjects are not given the combinations that only others met.
+        own = between if len(observed) * n_subjects <= MAX_COMBINATIONS else [*between, *discrete]
+        met = frame[list(dict.fromkeys(own))].iloc[index.ravel()]
+        met = met.assign(subject=np.repeat(subject, index.shape[1]))
+        subjects = _join(met.iloc[distinct((met[name] for name in met), len(met))[0]], observed)
+        within = [name for name in continuous if name not in between]
+        parts.append(_join(subjects, _points(parameter, within, where)))
 
-    grid = pd.concat([population, subjects], ignore_index=True)[["subject", *names]]
+    grid = pd.concat(parts, ignore_index=True)[["subject", *names]]
     # Values that never occurred together may lie outside an expression of several columns.
     for atom, encoder in parameter.encoders.items():
-        grid = grid[encoder.covers(atom.values(grid))]
+        grid = grid[encoder.covers(atom.values(within_range(parameter, grid, where)))]
     order = np.lexsort([_sortable(grid[name]) for name in reversed(grid.columns)])
     return grid.iloc[order].reset_index(drop=True)
 
 
+def within_range(parameter: LinearPredictor, grid: pd.DataFrame, where: Where) -> pd.DataFrame:
+    """The grid, with any rounded end of a covariate's range as that end itself."""
+    frame = parameter.patterns.frame
+    given = [name for name in where.at if name in parameter.variables]
+    ends = {name: (float(frame[name].min()), float(frame[name].max())) for name in given}
+    return grid.assign(**{name: grid[name].clip(*ends[name]) for name in given})
+
+
 def _is_continuous(parameter: LinearPredictor, name: str) -> bool:
-    values = parameter.patterns.frame[name]
-    is_factor = any(
-        encoder.kind == "factor" and atom.expression is None and atom.variables == (name,)
-        for atom, encoder in parameter.encoders.items()
-    )
-    numeric = pd.api.types.is_numeric_dtype(values)
-    return numeric and not is_factor and values.nunique() > MAX_DISCRETE
+    return is_number(parameter, name) and parameter.patterns.frame[name].nunique() > MAX_DISCRETE
 
 
-def _points(parameter: LinearPredictor, names: list[str]) -> pd.DataFrame:
-    """Observed values of continuous predictors: 9 of one, 5 by 5 of two, else each in turn."""
-    values = {name: _values(parameter, name, 9 if len(names) == 1 else 5) for name in names}
+def _points(parameter: LinearPredictor, names: list[str], where: Where) -> pd.DataFrame:
+    """The values that were given, by observed values of the other continuous predictors: 9 of one,
+    5 by 5 of two, else each in turn."""
+    count = 9 if sum(_is_continuous(parameter, name) for name in names) == 1 else 5
+    values = {name: _values(parameter, name, count) for name in names if name not in where.at}
     points = pd.DataFrame(index=[0])
-    if len(names) <= 2:
-        for name in names:
-            points = _join(points, values[name].to_frame())
-        return points
-    middle = {name: values[name].iloc[len(values[name]) // 2] for name in names}
-    return pd.concat(pd.DataFrame(middle | {n: values[n]}) for n in names).drop_duplicates()
+    if len(values) <= 2:
+        for each in values.values():
+            points = _join(points, each.to_frame())
+    else:
+        middle = {name: each.iloc[len(each) // 2] for name, each in values.items()}
+        points = pd.concat(pd.DataFrame(middle | {n: values[n]}) for n in values).drop_duplicates()
+    for name in (name for name in names if name in where.at):
+        points = _join(points, pd.DataFrame({name: np.unique(np.array(where.at[name], float))}))
+    return points
 
 
 def _values(parameter: LinearPredictor, name: str, count: int) -> pd.Series:

@@ -1,6 +1,6 @@
 """Grouping factors: the subject, and at most one other that is crossed with it or nested in it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,6 +64,24 @@ class SecondFactor:
     n_slots: int
     effects: pd.DataFrame
     n_correlated: int
+
+    @property
+    def column(self) -> str:
+        return self.name.removeprefix("subject:")
+
+    def in_each_level(
+        self, grid: pd.DataFrame, subjects: Sequence[str]
+    ) -> tuple[pd.DataFrame, Ints]:
+        """If nested: the subjects' rows of a grid in each of their levels, and each row's slot."""
+        name = self.column
+        levels = pd.DataFrame(list(self.levels), columns=["subject", ":level", ":slot"])
+        levels["subject"] = running_codes(levels["subject"], subjects)
+        rows = grid.merge(levels, on="subject")
+        if name in grid:  # it is also a predictor
+            rows = rows[rows[name].map(label) == rows[":level"]].reset_index(drop=True)
+        else:
+            rows[name] = rows[":level"]
+        return rows.drop(columns=[":level", ":slot"]), rows[":slot"].to_numpy()
 
 
 def running_codes(labels: Iterable[Hashable], known: Iterable[Hashable]) -> Ints:

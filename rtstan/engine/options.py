@@ -10,8 +10,8 @@ from rtstan.engine.cache import announce
 from rtstan.errors import InputError, suggest, whole_number
 
 
-def _someone_is_watching() -> bool:
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+def _if_someone_is_watching() -> bool | None:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules or None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,8 @@ class Options:
     executor
         Where to run the chains. By default, on this machine's cores.
     progress
-        Whether to show progress. By default, only in a terminal or a notebook.
+        Whether to show progress bars: by default, in a terminal or a notebook. Elsewhere it is
+        None, which logs a line at each restart and once a minute. False is silent.
     """
 
     seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
@@ -38,7 +39,7 @@ class Options:
     warmup: int = 120
     quadrature: bool = True
     executor: Executor | None = None
-    progress: bool = field(default_factory=_someone_is_watching)
+    progress: bool | None = field(default_factory=_if_someone_is_watching)
 
     def __post_init__(self) -> None:
         for name, least in {"seed": 0, "chains": 2, "draws": 20, "warmup": 60}.items():
@@ -53,5 +54,11 @@ class Options:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def tell(self, message: str) -> None:
+        """Say what is being done, to someone who is watching."""
         if self.progress:
+            announce(message)
+
+    def log(self, message: str) -> None:
+        """Say why a fit will take longer, even to a log file."""
+        if self.progress is not False:
             announce(message)

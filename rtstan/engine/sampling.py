@@ -103,7 +103,7 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
                 warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
                 depth=_depth(first) if acceptance == ACCEPTANCE[0] else DEEPEST,
-                progress=options.progress,
+                progress=bool(options.progress),
             )
             if level == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
                 tasks = [dataclasses.replace(t, step_size=t.step_size / 8) for t in tasks]
@@ -115,7 +115,8 @@ def sample(target: Target, options: Options, workers: Workers, rng: np.random.Ge
             action = "extend"
         else:
             return result
-        options.tell(f"{'; '.join(result.verdict.problems())}: the chains {action}")
+        say = options.log if action == "restart" else options.tell
+        say(f"{'; '.join(result.verdict.problems())}: the chains {action}")
 
 
 def explore(

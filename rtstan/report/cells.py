@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rtstan.checks.posterior import rounded_up
+from rtstan.checks.posterior import decimals, rounded_up
 from rtstan.trials.labels import label
 
 MOST_ROWS = 600
+_VERDICTS = ("passed", "converged", "used", "fixed")  # yes or no; a predictor is True or False
 _ESTIMATES = ("observed", "predicted", "mean", "lower", "upper")
 
 
@@ -30,11 +31,9 @@ def cells(frame: pd.DataFrame) -> Cells:
     text = {name: [_text(name, value) for value in column] for name, column in shown.items()}
     estimates = [name for name in _ESTIMATES if name in shown and shown[name].dtype.kind == "f"]
     if {"lower", "upper"} <= set(estimates):
-        decimals = [
-            _decimals(*bounds) for bounds in zip(shown["lower"], shown["upper"], strict=True)
-        ]
+        places = [decimals(*ends) for ends in zip(shown["lower"], shown["upper"], strict=True)]
         for name in estimates:
-            text[name] = [_fixed(*pair) for pair in zip(shown[name], decimals, strict=True)]
+            text[name] = [_fixed(*pair) for pair in zip(shown[name], places, strict=True)]
     return Cells(
         [str(name) for name in shown],
         [dtype.kind in "fiu" for dtype in shown.dtypes],
@@ -43,25 +42,16 @@ def cells(frame: pd.DataFrame) -> Cells:
     )
 
 
-def _decimals(lower: float, upper: float) -> int:
-    """Enough to show two digits of the interval's width, and three of its ends up to 0.001."""
-    if not math.isfinite(upper - lower) or (lower % 1 == upper % 1 == 0 and upper != 1):
-        return 0 if math.isfinite(upper - lower) else 3
-    size = max(abs(lower), abs(upper))
-    for_width = 1 - math.floor(math.log10(upper - lower or size))
-    return int(np.clip(max(for_width, min(3, 2 - math.floor(math.log10(size)))), 0, 12))
-
-
-def _fixed(value: float, decimals: int) -> str:
-    if not decimals and value % 1 and abs(value) < 100:
-        decimals = 3
-    return "" if math.isnan(value) else f"{value:z.{decimals}f}"
+def _fixed(value: float, places: int) -> str:
+    if not places and value % 1 and abs(value) < 100:
+        places = 3
+    return "" if math.isnan(value) else f"{value:z.{places}f}"
 
 
 def _text(name: object, value: object) -> str:
     if pd.isna(value):
         return ""
-    if isinstance(value, bool | np.bool_):
+    if name in _VERDICTS and isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if not isinstance(value, float):
         return label(value)

@@ -20,7 +20,7 @@ from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import Mixture
 from rtstan.models.shared.rows import lay_out
 from rtstan.models.shared.simulator import simulate, with_new_subjects
-from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
+from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, Term, chosen_priors
 from rtstan.trials import Trials
 from rtstan.trials.truncation_text import truncation_lines
 
@@ -38,6 +38,20 @@ DIMENSIONS = {
     "share": ("subject", "component"),
     "lapse": ("subject", "lapse_parameter"),
 }
+
+SYMBOLS = {
+    NU.name: "a process's rate; its mean finishing time is alpha / nu",
+    ALPHA.name: "a process's threshold",
+    "match": "True for the process that gives the correct response, False for the incorrect one",
+    "eta_g": "the share of trials that are fast guesses",
+    "eta_h": "the share of trials that are slow lapses",
+    "a": "the mean of the lapses' log RT",
+    "b": "the sd of the lapses' log RT",
+}
+VAGUE = (
+    "CyclicRace has no Bayes factors: the paper's priors are vague on purpose, and would favour "
+    "the null by their width alone. Race has priors for testing."
+)
 
 
 class CyclicStructure(Structure):
@@ -124,9 +138,11 @@ class CyclicStructure(Structure):
 
     def to_theta(self, draws: Draws) -> Floats:
         """The Stan program's theta: draws by subjects by columns."""
+        return np.dstack([self.subject_coefficients(draws), self.contaminants.to_theta(draws)])
+
+    def subject_coefficients(self, draws: Draws) -> Floats:
         size = draws["phi"].shape[:2]
-        race = [draws[name].reshape(*size, -1) for name in ("baseline", "harmonic", "phi")]
-        return np.dstack([*race, self.contaminants.to_theta(draws)])
+        return np.dstack([draws[n].reshape(*size, -1) for n in ("baseline", "harmonic", "phi")])
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> Draws:
         draws = hierarchy.draw_population(self.design, n, rng)
@@ -137,6 +153,22 @@ class CyclicStructure(Structure):
     def natural(self, draws: Draws) -> Quantities:
         race = reported(self.design, self.trials, draws)
         return Quantities.join(race + self.contaminants.natural(draws))
+
+    def terms(self, draws: Draws) -> list[Term]:
+        """The factor's effect on each process's baseline rate, and the processes' difference."""
+        factor, (first, second) = self.design.factor, self.design.levels
+        levels = f"{factor}: {first} vs {second}"
+        sizes = {
+            (f"{factor} ({process} process)", levels): 2 * draws[f"gamma_{process}"]
+            for process in PROCESSES
+        }
+        sizes["match", "match: True vs False"] = 2 * draws["delta"]
+        return [Term(NU.name, name, (), words, x, VAGUE) for (name, words), x in sizes.items()]
+
+    def legend(self) -> str:
+        present = {NU.name, ALPHA.name, "match", *self.contaminants.shares}
+        present |= set(self.contaminants.labels()["lapse_parameter"])
+        return "\n".join(f"{name}: {text}" for name, text in SYMBOLS.items() if name in present)
 
     def simulate(self, draws: Draws, trials: Trials, rng: np.random.Generator) -> Outcomes:
         """Subjects that the fit has not seen are drawn from the population."""

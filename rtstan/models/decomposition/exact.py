@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats, Ints
-from rtstan.design import Design, HalfNormal, Prior
+from rtstan.design import USUAL, Design, HalfNormal, Prior, Where
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.engine.program import Data
 from rtstan.engine.quadrature import NEAR
@@ -37,7 +37,7 @@ from rtstan.models.shared.mixture import OMISSION_SHARE
 from rtstan.models.shared.rows import Bins, CellOf, Rows
 from rtstan.models.shared.simulator import Process, Sampler
 from rtstan.models.shared.structure import HierarchicalStructure
-from rtstan.structure import Draws, Quantities, Settings
+from rtstan.structure import Draws, Predictors, Quantities, Settings
 from rtstan.trials import Trials
 from rtstan.trials.time_scale import find_time_scale
 from rtstan.trials.truncation_text import truncation_lines
@@ -214,12 +214,17 @@ class ExactStructure(HierarchicalStructure):
 
         return at_draws
 
-    def on_grid(self, parameter: Parameter, draws: Draws) -> Quantities:
+    def on_grid(self, parameter: Parameter, draws: Draws, where: Where = USUAL) -> Quantities:
         logs = draws | {"beta": self.hierarchy.beta_on_link_scale(draws["beta"])}
         if parameter.name in self.design.formulas:
-            return super().on_grid(parameter, logs)
-        mean = super().on_grid(self.parameters["sensorimotor_mean"], logs)  # an exponential's sd
+            return super().on_grid(parameter, logs, where)
+        # An exponential's sd is its mean.
+        mean = super().on_grid(self.parameters["sensorimotor_mean"], logs, where)
         return Quantities(mean.rows.assign(parameter=parameter.name), mean.values)
+
+    def predictors(self, parameter: str) -> Predictors:
+        is_mean = self.family == "exponential" and parameter == "sensorimotor_sd"
+        return super().predictors("sensorimotor_mean" if is_mean else parameter)
 
     def expected_times(self, draws: Draws, trials: Trials) -> Floats:
         """Each trial's expected decision and sensorimotor times in seconds, if it is no outlier.

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,15 @@ from rtstan.models.decomposition.exact import ExactStructure
 from rtstan.models.decomposition.parameters import PARAMETERS
 from rtstan.models.decomposition.published import VariationalStructure, refuse_draws
 from rtstan.structure import Draws
+from rtstan.text import Text
 from rtstan.trials.wording import count
 
 LEAST_SHAPE = 0.05  # seconds: below it, the quadrature in stan/functions/convolution.stan is rough
 LEAST_DECISION_SD = 0.005  # seconds: the same, with a gamma or exponential sensorimotor time
+FAMILY_MEANS = (
+    "Under each family, sensorimotor_mean and sensorimotor_sd are means of these subjects' "
+    "estimates. They differ from the population's, which are those of its central subject."
+)
 
 
 class DecompositionFit(Fit):
@@ -60,6 +65,7 @@ class DecompositionFit(Fit):
         if len(table := self.tables["families"]) > 1:
             shown = table.drop(columns="caveats", errors="ignore")
             lines += ["", "Sensorimotor families, best first:", _text(shown)]
+            lines += [FAMILY_MEANS] * self.sampled
             caveats = zip(table["family"], table.get("caveats", ()), strict=False)
             lines += [f"{family}: {text}" for family, text in caveats if text]
         return "\n".join(lines)
@@ -110,13 +116,16 @@ class ExactFit(DecompositionFit):
         values = structure.cell_values(structure.table, mean)[0] * self.trials.per_second
         return pd.DataFrame({n: values[cell[:, 0]] for n, cell in structure.table.index.items()})
 
-    def headline(self, level: float = LEVEL) -> str:
+    def headline(self, level: float = LEVEL) -> Text:
         with warnings.catch_warnings(action="ignore", category=NotConvergedWarning):
             moved = self.prior_influence(level).drop_duplicates("parameter")
         kept = zip(moved["parameter"], moved["sd_over_prior_sd"], strict=True)
         listed = ", ".join(f"{name} {share:.0%}" for name, share in kept)
-        influence = f"Posterior sd as a share of the prior's: {listed}."
-        return f"{super().headline(level)}\n\n{influence}\n{self._context()}"
+        influence = (
+            f"Posterior sd as a share of the prior's: {listed}. These are not estimates: near "
+            "100%, the data said nothing of a parameter."
+        )
+        return Text(f"{super().headline(level)}\n\n{influence}\n{self._context()}")
 
 
 class PointFit(DecompositionFit):
@@ -129,8 +138,10 @@ class PointFit(DecompositionFit):
             f"{structure.caveat()}"
         )
 
-    def estimates(self, level: float = LEVEL) -> pd.DataFrame:
+    def estimates(self, level: float = LEVEL, **choices: Any) -> pd.DataFrame:
         """Each subject's point estimates, as `mean`, and their means; the bounds are missing."""
+        if choices:
+            refuse_draws()
         table = posterior.estimate(self.structure.natural(thin(self.posterior)), level)
         return table.assign(lower=np.nan, upper=np.nan, level=np.nan)
 
@@ -141,10 +152,10 @@ class PointFit(DecompositionFit):
         table = population[["name", "mean"]].reindex(columns=["name", "mean", *missing])
         return table.assign(prior_dominated=False)
 
-    def headline(self, level: float = LEVEL) -> str:
+    def headline(self, level: float = LEVEL) -> Text:
         table = self._population(level)[["parameter", "mean", "unit"]]
         energy = f"Free energy: {self.run['free_energy']:,.2f}, for densities per ms."
-        return f"Means over subjects:\n{_text(table)}\n\n{energy}\n{self._context()}"
+        return Text(f"Means over subjects:\n{_text(table)}\n\n{energy}\n{self._context()}")
 
     def trial_parameters(self) -> pd.DataFrame:
         values = self.posterior["value"].sel(parameter=list(PARAMETERS)).to_numpy()[0, 0]
@@ -154,7 +165,7 @@ class PointFit(DecompositionFit):
     def draws(self, n: int | None = None) -> Draws:
         refuse_draws()
 
-    def to_arviz(self) -> NoReturn:
+    def to_arviz(self, *_: Any, **__: Any) -> NoReturn:
         refuse_draws()
 
     def _population(self, level: float) -> pd.DataFrame:

@@ -1,12 +1,12 @@
 """The decomposition's hierarchy, whose intercepts vary in the coordinates of coordinates.py."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from rtstan.arrays import Floats
+from rtstan.arrays import Bools, Floats
 from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.decomposition.coordinates import SD_UNIT, to_coordinates, to_logs
@@ -61,6 +61,13 @@ class DecompositionHierarchy(Hierarchy):
         logs = self._changed(beta, self._in_beta, to_logs)
         return np.exp(logs, out=logs, where=self._is_sd)
 
+    def sampled_beta(self, reported: Floats) -> Floats:
+        return self._changed(self.beta_on_link_scale(reported), self._in_beta, to_coordinates)
+
+    def is_additive(self, names: Iterable[str]) -> Bools:
+        coordinates = {*COORDINATES, *COORDINATES.values(), *map(intercept_name, COORDINATES)}
+        return np.array([name not in coordinates for name in names], dtype=bool)
+
     def beta_on_link_scale(self, reported: Floats) -> Floats:
         return np.log(reported, out=reported.copy(), where=self._is_sd)
 
@@ -75,8 +82,7 @@ class DecompositionHierarchy(Hierarchy):
         n_items: int,
         rng: np.random.Generator,
     ) -> tuple[Floats, Floats]:
-        logs = self.beta_on_link_scale(population["beta"])
-        centre = {**population, "beta": self._changed(logs, self._in_beta, to_coordinates)}
+        centre = {**population, "beta": self.sampled_beta(population["beta"])}
         theta, w = super().draw_members(centre, n_subjects, n_items, rng)
         return self.to_link_scale(theta), w
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from rtstan.design import Prior
 from rtstan.engine.options import Options
+from rtstan.engine.progress import heartbeat
 from rtstan.engine.workers import Workers
 from rtstan.errors import InputError, suggest, whole_number
 from rtstan.fit import Fit, thin
@@ -30,6 +31,7 @@ from rtstan.models.decomposition.variational import ITERATIONS, Start
 from rtstan.models.shared.fixed import check_names, formula_or_number
 from rtstan.models.shared.posterior import estimate
 from rtstan.structure import Settings
+from rtstan.text import Text
 from rtstan.trials import Trials
 
 METHODS = {"exact": FAMILIES, "variational": tuple(SENSORIMOTOR)}  # and the families of each
@@ -131,7 +133,7 @@ class Decomposition(Model):
         text = super().describe(trials)
         for other in self._alternatives():
             other.bind(trials)  # which refuses a prior that this family lacks
-        return f"{text}\n\nCompared with: {', '.join(self.compare)}" if self.compare else text
+        return Text(text + f"\n\nCompared with: {', '.join(self.compare)}" * bool(self.compare))
 
     def simulate(
         self,
@@ -171,7 +173,8 @@ class Decomposition(Model):
         self, trials: Trials, options: Options, workers: Workers, rng: np.random.Generator
     ) -> Result:
         structure = self._exact(trials)
-        result = estimate(structure, options, workers, rng)
+        with heartbeat(options):
+            result = estimate(structure, options, workers, rng)
         times = structure.expected_times(thin(result.sample.posterior, EXPECTATION_DRAWS), trials)
         p_outlier = result.tables["per_trial"]["p_slow"].to_numpy()
         per_trial = per_trial_table(trials, p_outlier, times)

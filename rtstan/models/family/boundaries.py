@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rtstan.arrays import Floats
-from rtstan.design import Prior
+from rtstan.design import USUAL, Prior, Where
 from rtstan.errors import InputError, suggest
 from rtstan.families.base import Family, Parameter
 from rtstan.families.diffusion import start_room
@@ -69,9 +69,9 @@ class BoundaryStructure(FamilyStructure):
             values |= {p.name: 0 * values[p.name] for p in self._pointing() if p.toward == "right"}
         return values
 
-    def on_grid(self, parameter: Parameter, draws: Draws) -> Quantities:
+    def on_grid(self, parameter: Parameter, draws: Draws, where: Where = USUAL) -> Quantities:
         """The start's range is no wider than the subject's bias has room for, in any condition."""
-        found = super().on_grid(parameter, draws)
+        found = super().on_grid(parameter, draws, where)
         if parameter.name != self.family.own_range:
             return found
         if self._bias in self.fixed:

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from rtstan.arrays import Floats
+from rtstan.arrays import Floats, Ints
 from rtstan.design import Prior, StudentT
 from rtstan.design.exchangeable import tie_equal_priors
 
@@ -50,6 +51,23 @@ class CoefficientPrior:
             np.sqrt(self._df / rng.chisquare(self._df, (n, len(self._df))))
         )
         return self.mean + self.scale * (standard @ self._factor.T)
+
+    def term_log_density(self, at: Ints, values: Floats, width: float = 1) -> Floats:
+        """That of rows of one term's coefficients, with its scales multiplied by `width`."""
+        unmix = self._unmix[np.ix_(at, at)] / (width * self.scale[at])
+        standard, in_term = (values - self.mean[at]) @ unmix.T, self._in_term[:, at] > 0
+        total = stats.norm.logpdf(standard[:, ~in_term.any(axis=0)]).sum(axis=1)
+        for df, own in zip(self._df, in_term, strict=True):
+            if own.any():
+                total += stats.multivariate_t(np.zeros(own.sum()), df=df).logpdf(standard[:, own])
+        return total + np.linalg.slogdet(unmix)[1]
+
+    def draw_precision(self, beta: Floats, rng: np.random.Generator) -> Floats:
+        """For each draw of beta, its normal prior's precision given a draw of each t's scale."""
+        unmix = self._unmix / self.scale
+        squares = ((beta - self.mean) @ unmix.T) ** 2 @ self._in_term.T
+        weight = rng.chisquare(self._df + self._in_term.sum(axis=1), squares.shape)
+        return unmix.T * self._by_coefficient(weight / (self._df + squares))[:, None] @ unmix
 
     def precision(self, moments: Floats | None) -> Floats:
         """That of (beta - mean) / scale, given its expected outer product: the EM step for a t."""

@@ -50,9 +50,7 @@ def sample_checked(
         record.append({"width": width, "rows": len(likelihood), "error_sd": error_sd})
         if error_sd <= TOLERANCE:
             break
-        options.tell(
-            f"the quadrature's error had an sd of {error_sd:.2g}: sampling with finer rows"
-        )
+        options.log(f"the quadrature's error had an sd of {error_sd:.2g}: sampling with finer rows")
     run: dict[str, Any] = {"quadrature": record}
     if error_sd > TOLERANCE:
         problem = f"the likelihood's numerical error has an sd of {error_sd:.2g}"

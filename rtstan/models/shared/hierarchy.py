@@ -1,12 +1,12 @@
 """The hierarchy: its priors as Stan data, as the pilot's Gaussians and as random draws."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from rtstan.arrays import Floats, Ints
+from rtstan.arrays import Bools, Floats, Ints
 from rtstan.design import Design, Prior
 from rtstan.engine.pilot import GaussianPrior
 from rtstan.models.shared.cells import item_shape
@@ -98,6 +98,21 @@ class Hierarchy:
     def theta(self, beta: Floats, u: Floats) -> Floats:
         """Each subject's coefficients, from draws of beta and u with any leading axes."""
         return u @ self.from_subject.T + (beta @ self.from_population.T)[..., None, :]
+
+    def subject_effects(self, draws: Mapping[str, Floats]) -> Floats:
+        """Each subject's own effects in u, from a fit's draws: draws by subjects by effects."""
+        n_columns = draws["theta"].shape[-1]
+        centre = self.sampled_beta(draws["beta"]) @ self.from_population[:n_columns].T
+        to_effects = np.linalg.pinv(self.from_subject[:n_columns])[: len(self.subjects)]
+        return (self.from_link_scale(draws["theta"]) - centre[:, None]) @ to_effects.T
+
+    def is_additive(self, names: Iterable[str]) -> Bools:
+        """Which of these coefficients or effects simply add to a parameter's linear predictor."""
+        return np.array([True for _ in names], dtype=bool)
+
+    def sampled_beta(self, reported: Floats) -> Floats:
+        """A fit's beta, with the design's coefficients as the Stan program has them."""
+        return reported
 
     def to_link_scale(self, theta: Floats) -> Floats:
         """The Stan program's theta, with the design's columns on their parameters' link scales.

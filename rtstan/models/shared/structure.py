@@ -3,6 +3,7 @@
 import textwrap
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from rtstan.arrays import Floats
-from rtstan.design import Design, Prior
+from rtstan.design import USUAL, Design, Prior, Where
 from rtstan.design.defaults import alternative_priors
 from rtstan.design.patterns import columns_behind
 from rtstan.engine.pilot import GaussianPrior
@@ -28,7 +29,17 @@ from rtstan.models.shared.likelihood import Likelihood
 from rtstan.models.shared.mixture import GUESS_TIME_POWER, LAPSE_TIME_POWER, Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
-from rtstan.structure import Draws, Outcomes, Quantities, Settings, Structure, chosen_priors
+from rtstan.models.shared.terms import terms_in
+from rtstan.structure import (
+    Draws,
+    Outcomes,
+    Predictors,
+    Quantities,
+    Settings,
+    Structure,
+    Term,
+    chosen_priors,
+)
 from rtstan.trials import Trials
 from rtstan.trials.time_scale import RULE, find_time_scale
 from rtstan.trials.truncation_text import truncation_lines
@@ -242,19 +253,41 @@ class HierarchicalStructure(Structure):
         return draws | members | self.contaminants.prior_draws(n, rng, draws["beta"])
 
     def natural(self, draws: Draws) -> Quantities:
-        parts = [self.on_grid(parameter, draws) for parameter in self.parameters.values()]
+        return self.natural_at(draws, dict.fromkeys(self.parameters, USUAL))
+
+    def natural_at(self, draws: Draws, wanted: Mapping[str, Where]) -> Quantities:
+        parts = [
+            self.on_grid(p, draws, wanted[n]) for n, p in self.parameters.items() if n in wanted
+        ]
         return Quantities.join(parts + self.contaminants.natural(draws))
 
-    def on_grid(self, parameter: Parameter, draws: Draws) -> Quantities:
-        """A parameter on its reporting grid, with no session or item effect."""
-        rows, matrix = self.design.grid(parameter.name)
+    def predictors(self, parameter: str) -> Predictors:
+        design = self.design
+        if parameter not in design.formulas:
+            return Predictors()
+        return Predictors(
+            tuple(map(_in_rows, design.predictors[parameter])),
+            {_in_rows(name): each for name, each in design.covariates(parameter).items()},
+            tuple(map(_in_rows, design.between_subjects(parameter))),
+            design.has_correlated_effects(parameter),
+        )
+
+    def terms(self, draws: Draws) -> list[Term]:
+        terms = terms_in(self.design, self.hierarchy, self.trials, draws)
+        return [replace(term, variables=tuple(map(_in_rows, term.variables))) for term in terms]
+
+    def on_grid(self, parameter: Parameter, draws: Draws, where: Where = USUAL) -> Quantities:
+        """A parameter on its reporting grid, with no item effect."""
+        names = self.design.predictors[parameter.name]
+        at = {name: where.at[_in_rows(name)] for name in names if _in_rows(name) in where.at}
+        rows, matrix = self.design.grid(parameter.name, replace(where, at=at))
         population = draws["beta"][:, : len(self.design.coefficients)] @ self.design.population.T
         theta = np.concatenate([draws["theta"], population[:, None]], axis=1)  # at subject -1
         linear = np.empty((len(theta), len(rows)))
         for subject, at in rows.groupby("subject").indices.items():
             linear[:, at] = theta[:, subject, self.design.columns[parameter.name]] @ matrix[at].T
         labels = pd.Series([*self.trials.subjects, None]).iloc[rows["subject"]].to_numpy()
-        rows = rows.rename(columns={name: f"{name}_data" for name in ("parameter", "unit")})
+        rows = rows.rename(columns=_in_rows)
         rows = rows.astype(object).assign(
             subject=labels, parameter=parameter.name, unit=self.units[parameter.name]
         )
@@ -304,3 +337,8 @@ class HierarchicalStructure(Structure):
     def _make_table(self, trials: Trials) -> CellTable:
         n_columns = len(self.hierarchy.from_population)
         return cell_table(self.design, self.fixed_in_seconds, trials, n_columns)
+
+
+def _in_rows(predictor: str) -> str:
+    """Its name among `Quantities.rows`, which have columns of their own."""
+    return f"{predictor}_data" if predictor in ("parameter", "unit") else predictor

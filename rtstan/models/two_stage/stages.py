@@ -11,10 +11,12 @@ import numpy as np
 
 from rtstan.design import Dirichlet, Normal, Prior
 from rtstan.engine.options import Options
+from rtstan.engine.progress import heartbeat
 from rtstan.engine.workers import Workers
 from rtstan.models.base import Model, Result
 from rtstan.models.shared.mixture import LAPSE, SHARES_PRIOR, Mixture
 from rtstan.models.two_stage.lapses import diffuse_priors, learn_lapse_priors
+from rtstan.text import Text
 from rtstan.trials import Trials
 
 NAME = "two-stage"
@@ -74,7 +76,7 @@ class StagedModel(Model):
         return isinstance(self.contaminants, TwoStage) and not set(LAPSE) <= set(self.priors)
 
     def describe(self, trials: Trials) -> str:
-        return super().describe(trials) + f"\n\n{NOT_YET_LEARNED}" * self.learns_priors
+        return Text(super().describe(trials) + f"\n\n{NOT_YET_LEARNED}" * self.learns_priors)
 
     def arguments(self) -> dict[str, Any]:
         return vars(self) | {
@@ -108,7 +110,8 @@ class StagedModel(Model):
     ) -> Result:
         structure = self.bind(trials)  # which refuses bad input before any sampling
         if not self.learns_priors:
-            return self._sample(structure, options, workers, rng)
+            with heartbeat(options):
+                return self._sample(structure, options, workers, rng)
 
         options.tell("first stage: fitting without the slow component")
         simpler = self.with_fewer_contaminants(self.first_contaminants, trials)
@@ -119,7 +122,8 @@ class StagedModel(Model):
         learned = {"log_a": list(lapses.log_a.arguments), "log_b": list(lapses.log_b.arguments)}
 
         options.tell("second stage: fitting the mixture")
-        result = self._sample(self.bind(trials, None, **learned), options, workers, rng)
+        with heartbeat(options):
+            result = self._sample(self.bind(trials, None, **learned), options, workers, rng)
         problems = list(result.run.get("problems") or result.sample.verdict.problems())
         problems += [f"in the first stage, {problem}" for problem in first.run["problems"]]
         return dataclasses.replace(

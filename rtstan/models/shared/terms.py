@@ -1,0 +1,63 @@
+"""The terms of a model's formulas in its posterior draws, ready to be sized and tested."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from rtstan.arrays import Floats
+from rtstan.design import Design
+from rtstan.design.terms import FormulaTerm
+from rtstan.models.shared.conditional import conditionals
+from rtstan.models.shared.hierarchy import Hierarchy
+from rtstan.structure import Coefficients, Draws, Term
+from rtstan.trials import Trials
+
+MOST_COEFFICIENTS = 12  # in a term whose density at zero can be estimated
+CELL_MEANS = (
+    "Cell means have no Bayes factor, since zero is not their null. For one, write the formula "
+    "with its intercept."
+)
+TOO_WIDE = (
+    f"A term of more than {MOST_COEFFICIENTS} coefficients has no Bayes factor from one fit. "
+    "Fit the model without it, and use rtstan.bayes_factor."
+)
+
+
+def terms_in(design: Design, hierarchy: Hierarchy, trials: Trials, draws: Draws) -> list[Term]:
+    terms, beta = design.terms(), draws["beta"]
+    tested = [term.coefficients for term in terms if not _refusal(term)]
+    normals = iter(conditionals(design, hierarchy, trials, draws, tested) if tested else [])
+
+    def coefficients(term: FormulaTerm) -> Coefficients:
+        prior = partial(hierarchy.beta_prior.term_log_density, term.coefficients)
+        return Coefficients(beta[:, term.coefficients], *next(normals), prior)
+
+    return [_sized(term, beta, _refusal(term) or coefficients(term)) for term in terms]
+
+
+def _refusal(term: FormulaTerm) -> str:
+    if term.is_cell_means:
+        return CELL_MEANS
+    return TOO_WIDE if len(term.coefficients) > MOST_COEFFICIENTS else ""
+
+
+def _sized(term: FormulaTerm, beta: Floats, coefficients: Coefficients | str) -> Term:
+    chosen = term.largest(beta.mean(axis=0))
+    is_one_of_several = any(len(options) > 1 for options in term.comparisons)
+    largest = " (the largest)" * is_one_of_several
+    weights = np.ones(1)
+    for each in chosen:
+        weights = np.outer(weights, each.weights).ravel()
+    return Term(
+        parameter=term.parameter,
+        name=term.name,
+        variables=term.variables,
+        contrast=" by ".join(each.words for each in chosen) + largest,
+        size=beta[:, term.coefficients] @ weights,
+        coefficients=coefficients,
+        step=math.prod(each.step for each in chosen),
+        step_contrast=" by ".join(each.words_for_step or each.words for each in chosen) + largest,
+        order=sum(each.is_difference for each in chosen),
+        claims=chosen[0].claims if len(chosen) == 1 and not is_one_of_several else (),
+    )
