@@ -95,6 +95,8 @@ class Term:
         For a slope, a round multiple of the size that suits its covariate's spread, and its words.
     order
         How many predictors interact in it.
+    moderators
+        The other predictors of any interactions that it is a part of.
     claims
         What a negative and a positive size would say of the parameter, if that is simple.
     """
@@ -108,6 +110,7 @@ class Term:
     step: float = 1
     step_contrast: str = ""
     order: int = 1
+    moderators: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
 
 

@@ -69,7 +69,10 @@ class Effect:
         ]
         if bf10 := self.bf10():
             facts.append(f"BF10 {bf10}" if self.evidence.is_bound else f"BF10 = {bf10}")
-        return f"{self._claim()} ({', '.join(facts)})."
+        averaged = f", averaged over {' and '.join(self.term.moderators)}" * bool(
+            self.term.moderators
+        )
+        return f"{self._claim()}{averaged} ({', '.join(facts)})."
 
     def _claim(self) -> str:
         term, bf10 = self.term, self.evidence.bf10
@@ -83,7 +86,7 @@ class Effect:
             return f"We estimated the effect of {cause} on {term.parameter}"
         if strength := _strength(1 / bf10):
             return f"There was {strength} evidence against an effect of {cause} on {term.parameter}"
-        return f"The evidence for an effect of {cause} on {term.parameter} was inconclusive"
+        return f"The evidence was inconclusive about an effect of {cause} on {term.parameter}"
 
 
 def find_effects(structure: Structure, draws: Draws, prior_saw_data: bool) -> list[Effect]:
@@ -153,6 +156,8 @@ def notes(effects: Sequence[Effect]) -> list[str]:
         "prior half and twice as wide."
     )
     found = [key] * any(effect.bf10() for effect in effects)
+    if any(effect.term.moderators for effect in effects):
+        found.append("A term that is part of an interaction is averaged over the rest of it.")
     return found + list(dict.fromkeys(filter(None, (effect.evidence.note for effect in effects))))
 
 

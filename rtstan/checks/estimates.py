@@ -8,8 +8,16 @@ import pandas as pd
 from rtstan.checks.derived import Derived
 from rtstan.checks.groups import By, as_names
 from rtstan.checks.posterior import check_estimated
-from rtstan.checks.selection import At, as_values, check_predictor, rows_of, select, where
-from rtstan.design import Where
+from rtstan.checks.selection import (
+    At,
+    as_values,
+    check_parameter,
+    check_predictor,
+    rows_of,
+    select,
+    where,
+)
+from rtstan.design import USUAL, Where
 from rtstan.structure import Draws, Quantities, Structure
 
 
@@ -21,13 +29,18 @@ def evaluate(structure: Structure, draws: Draws, parameter: str, grid: Where) ->
     return structure.natural(draws)
 
 
+def predictors_of(structure: Structure, draws: Draws, parameter: str) -> list[str]:
+    """The predictors among a parameter's estimates. A wrong name is refused."""
+    first = {name: values[:1] for name, values in draws.items()}
+    rows = evaluate(structure, first, parameter, USUAL).rows
+    return list(rows_of(rows, parameter).columns.drop("subject"))
+
+
 def on_link_scale(structure: Structure, parameter: str, quantities: Quantities) -> Quantities:
-    """One parameter's rows, on the scale of its formula. A contaminant's share stays as it is."""
-    rows_of(quantities.rows, parameter)  # which refuses a wrong name
+    """One parameter's rows, on the scale of its formula."""
+    check_parameter(structure.parameters, parameter)
     own = (quantities.rows["parameter"] == parameter).to_numpy()
-    values = quantities.values[:, own]
-    if parameter in structure.parameters:
-        values = structure.parameters[parameter].link.forward(values)
+    values = structure.parameters[parameter].link.forward(quantities.values[:, own])
     return Quantities(quantities.rows[own].reset_index(drop=True), values)
 
 

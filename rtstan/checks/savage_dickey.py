@@ -18,7 +18,7 @@ from rtstan.structure import Coefficients
 WIDTHS = (0.5, 2)  # of the prior, for the sensitivity
 BOUNDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 TOO_FEW = "There are too few draws for a Bayes factor. Fit with more draws."
-BOUNDED = "A Bayes factor given as a lower bound has its null too far out for the draws to measure."
+BOUNDED = "Where the null is beyond the reach of the draws, BF10 is a lower bound."
 
 
 @dataclass(frozen=True)

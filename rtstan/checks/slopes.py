@@ -1,6 +1,5 @@
 """How fast a parameter changes with a covariate, in each condition."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from rtstan.arrays import Floats
 from rtstan.checks.derived import Derived
-from rtstan.checks.estimates import evaluate, on_link_scale
+from rtstan.checks.estimates import evaluate, on_link_scale, predictors_of
 from rtstan.checks.groups import By, as_names
 from rtstan.checks.selection import (
     At,
@@ -21,7 +20,7 @@ from rtstan.checks.selection import (
     select,
     where,
 )
-from rtstan.design import USUAL, Covariate
+from rtstan.design import Covariate, Where
 from rtstan.errors import InputError
 from rtstan.structure import Draws, Structure
 
@@ -51,7 +50,7 @@ def slopes(
     averaged = list(predictors) if average is True else as_names(average or None)
     rest = [each for each in averaged if each != name]
     if name in averaged and name not in as_values(at):
-        usual = evaluate(structure, _first(draws), parameter, replace(USUAL, subjects=False))
+        usual = evaluate(structure, draws, parameter, Where(subjects=False))
         points = list(rows_of(usual.rows, parameter)[name].unique())
 
     def at_point(x: float, step: float) -> tuple[Selection, Floats]:
@@ -89,8 +88,7 @@ def slopes(
 def _covariate(
     structure: Structure, draws: Draws, parameter: str, name: str, subjects: bool
 ) -> Covariate:
-    rows = rows_of(evaluate(structure, _first(draws), parameter, USUAL).rows, parameter)
-    check_predictor(rows.columns.drop("subject"), parameter, name)
+    check_predictor(predictors_of(structure, draws, parameter), parameter, name)
     covariate = structure.predictors(parameter).covariates.get(name)
     if covariate is None or not covariate.has_slope:
         raise InputError(
@@ -103,7 +101,3 @@ def _covariate(
             "Leave out subjects=True."
         )
     return covariate
-
-
-def _first(draws: Draws) -> Draws:
-    return {name: values[:1] for name, values in draws.items()}

@@ -22,7 +22,7 @@ from rtstan.checks.selection import (
 )
 from rtstan.errors import InputError
 from rtstan.structure import Draws, Structure
-from rtstan.trials.labels import label
+from rtstan.trials.labels import rounded_label
 
 FEWEST_SUBJECTS = 4
 
@@ -58,7 +58,9 @@ class SubjectValues:
     values: Floats
 
     def in_words(self) -> str:
-        conditions = [f"{name} {label(x)}" for name, x in self.keys.items() if name != "parameter"]
+        conditions = [
+            f"{name} {rounded_label(x)}" for name, x in self.keys.items() if name != "parameter"
+        ]
         return ", ".join(
             filter(None, [self.keys["parameter"], in_words(self.contrast), *conditions])
         )

@@ -101,9 +101,10 @@ def run(
                 command=arguments.command,
             )
 
-    print(fit.verdict(), written.checks, "", trials, "", sep="\n")
+    print(fit.verdict(), written.checks, sep="\n", end="\n\n")
     if not written.failures:
         print(fit.headline(arguments.level), end="\n\n")
+    print(trials, end="\n\n")
     print(f"Results are in {folder.path}; start with report.html.", flush=True)
     for failure in written.failures:
         announce(f"the fit is saved, but this could not be made: {failure}")

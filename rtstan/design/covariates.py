@@ -7,6 +7,7 @@ import pandas as pd
 
 from rtstan.arrays import Floats, Ints
 from rtstan.design.distinct import is_constant_within
+from rtstan.design.encoders import Harmonic
 from rtstan.design.predictor import LinearPredictor
 
 
@@ -14,13 +15,15 @@ from rtstan.design.predictor import LinearPredictor
 class Covariate:
     """Its distinct `values` in order, and its mean over the trials.
 
-    It `has_slope` unless the formula only makes factors of it, as `I(trial > 20)` does.
+    It `has_slope` unless the formula only makes factors of it, as `I(trial > 20)` does, and
+    it `has_cycles` if the formula has harmonics of it.
     """
 
     values: Floats
     mean: float
     is_between: bool
     has_slope: bool
+    has_cycles: bool
 
     @property
     def low(self) -> float:
@@ -40,19 +43,17 @@ class Covariate:
 def find_covariates(parameter: LinearPredictor, subject: Ints) -> dict[str, Covariate]:
     """`subject` is each trial's code."""
     patterns, between = parameter.patterns, between_subjects(parameter, subject)
-    return {
-        name: Covariate(
+    found = {}
+    for name in (name for name in parameter.variables if is_number(parameter, name)):
+        users = [each for atom, each in parameter.encoders.items() if name in atom.variables]
+        found[name] = Covariate(
             values=np.unique(patterns.frame[name].to_numpy(dtype=float)),
             mean=float(np.average(patterns.frame[name], weights=patterns.counts)),
             is_between=name in between,
-            has_slope=any(
-                name in atom.variables and encoder.kind != "factor"
-                for atom, encoder in parameter.encoders.items()
-            ),
+            has_slope=any(encoder.kind != "factor" for encoder in users),
+            has_cycles=any(isinstance(encoder, Harmonic) for encoder in users),
         )
-        for name in parameter.variables
-        if is_number(parameter, name)
-    }
+    return found
 
 
 def between_subjects(parameter: LinearPredictor, subject: Ints) -> list[str]:

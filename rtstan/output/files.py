@@ -69,6 +69,8 @@ def _write_parts(fit: Fit, contents: Contents, folder: Path, level: float) -> No
                 path.unlink(missing_ok=True)
                 raise
 
+    if fit.sampled:
+        write("effects.csv", lambda: fit.effects(level))
     write("estimates.csv", lambda: fit.estimates(level))
     write("summary.csv", lambda: fit.summary(level))
     write("trials.csv", fit.contaminants)

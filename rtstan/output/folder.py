@@ -22,6 +22,7 @@ RESULTS = (
     LAST,
     "fit.nc",
     "report.html",
+    "effects.csv",
     "estimates.csv",
     "summary.csv",
     "coverage.csv",

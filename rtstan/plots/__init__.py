@@ -9,6 +9,8 @@ _HOMES = {
     "responses": ["accuracy", "conditional_accuracy", "omissions"],
     "sequence": ["rt_series", "observed_series", "autocorrelation"],
     "parameters": ["estimates", "prior_posterior"],
+    "effects": ["effect"],
+    "chains": ["trace"],
     "prior": ["prior_predictive"],
     "simulation": ["recovery", "calibration"],
     "cyclic": [

@@ -25,6 +25,7 @@ from rtstan.plots.figure import (
     which_subjects,
 )
 from rtstan.plots.panels import Subjects, coloured
+from rtstan.plots.subject_panels import of_subjects
 
 SHOWN = 4  # subjects
 BINS = 60
@@ -87,7 +88,7 @@ def outliers(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.scale_y_sqrt(breaks=[1, 10, 30, 100, 300, 1000, 3000, 10_000])
         + p9.labs(x=f"RT ({fit.trials.unit})", y="Trials")
     )
-    return styled(fit, plot, height)
+    return of_subjects(fit, styled(fit, plot, height), picked)
 
 
 def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
@@ -113,7 +114,7 @@ def sensorimotor_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + coloured(names)
         + p9.labs(x=f"Sensorimotor time ({fit.trials.unit})", y="Density, over its peak")
     )
-    return styled(fit, plot, height)
+    return of_subjects(fit, styled(fit, plot, height), picked)
 
 
 def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
@@ -157,7 +158,7 @@ def decision_times(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.scale_color_manual(values=colours, name=" ")
         + p9.labs(x=f"Time ({fit.trials.unit})", y=f"Density (per {fit.trials.unit})")
     )
-    return styled(fit, plot, height)
+    return of_subjects(fit, styled(fit, plot, height), picked)
 
 
 def figures(fit: Fit) -> list[Figure]:

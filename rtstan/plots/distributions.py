@@ -12,10 +12,10 @@ import plotnine as p9
 from scipy.special import expit
 
 from rtstan.checks import choices, distributions
-from rtstan.checks.groups import By, Groups, default_conditions
+from rtstan.checks.groups import MOST_GROUPS, By, Groups, as_names, default_conditions
 from rtstan.fit import LEVEL, Fit
 from rtstan.plots.axes import at_most_two, log_axis, log_breaks, percent
-from rtstan.plots.figure import GREY, only_subjects, styled
+from rtstan.plots.figure import GREY, only_subjects, panels
 from rtstan.plots.panels import Shown, Subjects, coloured, time_span
 from rtstan.plots.subject_panels import by_subject, shown_subjects
 
@@ -69,8 +69,10 @@ def defective_cdf(
 
 def quantile_probability(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
     """Five RT quantiles of each group's outcomes, against the outcome's share: points observed,
-    crosses predicted, with the intervals of both the share and the quantile."""
-    shown = Shown.of(fit, by, most=12)
+    crosses predicted, with the intervals of both the share and the quantile.
+    With "subject" in `by`, each subject has a panel."""
+    is_by_subject = "subject" in as_names(by)
+    shown = Shown.of(fit, by, most=MOST_GROUPS if is_by_subject else 12)
     times = _supported(distributions.quantiles(shown.replicates, shown.groups, level))
     shares = choices.shares(shown.replicates, shown.groups, level)
     both = times.merge(shares, on=["group", "outcome"], suffixes=("", "_share"))
@@ -79,18 +81,30 @@ def quantile_probability(fit: Fit, by: By = None, level: float = LEVEL) -> p9.gg
     upright = p9.aes("predicted_share", "lower", xend="predicted_share", yend="upper")
     flat = p9.aes("lower_share", "predicted", xend="upper_share", yend="predicted")
     shapes = {"shape": "outcome"} if len(shown.replicates.outcomes) <= 6 else {}
-    return styled(
-        fit,
-        p9.ggplot(data, p9.aes(color="group"))
+    keys = shown.groups.keys
+    others = Groups(keys.drop(columns=["subject"] * is_by_subject), shown.groups.codes).labels()
+    others = others * len(keys) if len(others) == 1 else others
+    condition = {name: others[k] for k, name in shown.names.items()}
+    names = list(dict.fromkeys(condition.values()))
+    data["condition"] = pd.Categorical(data["group"].astype(str).map(condition), names)
+    if is_by_subject:
+        subject = {name: keys["subject"].iloc[k] for k, name in shown.names.items()}
+        data["subject"] = data["group"].astype(str).map(subject)
+        data = only_subjects(data, list(dict.fromkeys(subject.values())))
+    plot = (
+        p9.ggplot(data, p9.aes(color="condition"))
         + p9.geom_segment(upright, alpha=0.6, size=0.7)
         + p9.geom_segment(flat, alpha=0.6, size=0.7)
         + p9.geom_point(p9.aes("observed_share", "observed", **shapes), size=1.8)
-        + shown.by_group()
+        + coloured(names)
         + p9.scale_x_continuous(labels=percent)
         + p9.coord_cartesian(xlim=(0, 1), ylim=span)
-        + p9.labs(x="Share of responses", y=f"RT quantile ({fit.trials.unit})", shape=" "),
-        height=4.2,
+        + p9.labs(x="Share of responses", y=f"RT quantile ({fit.trials.unit})", shape=" ")
     )
+    if not is_by_subject:
+        return shown.styled(plot, height=4.2)
+    facets, height = panels("subject", data["subject"].nunique())
+    return shown.styled(plot + facets, height + 0.6)
 
 
 def delta(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
@@ -99,8 +113,7 @@ def delta(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
     by = default_conditions(fit.structure)[:1] if by is None else by
     shown, unit = Shown.of(fit, by, most=12), fit.trials.unit
     table = distributions.delta(shown.replicates, shown.groups, level)
-    return styled(
-        fit,
+    return shown.styled(
         p9.ggplot(shown.ready(table.dropna()), p9.aes("rt", "observed"))
         + p9.geom_hline(yintercept=0, color=GREY, linetype="dashed")
         + p9.geom_ribbon(p9.aes(ymin="lower", ymax="upper", fill="group"), alpha=0.25)
@@ -109,6 +122,7 @@ def delta(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
         + p9.labs(x=f"Mean of the two quantiles ({unit})", y=_minus(shown.groups, unit)),
         height=3.6,
         width=6.5,
+        n_implied=1,
     )
 
 

@@ -1,6 +1,7 @@
 """What all plots share: the theme, the warning on an unconverged fit, and panels for subjects."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +9,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import plotnine as p9
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from matplotlib.font_manager import get_font_names
 
 from rtstan.errors import InputError, suggest
@@ -21,6 +24,7 @@ WARNING = "NOT CONVERGED: do not report this figure"
 MOST_SUBJECTS = 12  # a panel costs about 50 ms to draw
 MOST_NAMED = 30  # labels along one axis
 
+_MANY = colormaps["turbo"]
 # For letters that matplotlib's own font lacks.
 _SPARE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
 
@@ -61,6 +65,7 @@ class _Theme(p9.theme_bw):
             legend_box_spacing=0.005,
             panel_spacing_x=0.018,
             plot_title=p9.element_text(ha="left", size=11),
+            plot_caption=p9.element_text(ha="left", size=8, color="#555555"),
         )
 
 
@@ -83,9 +88,22 @@ def warned(fit: Fit, plot: p9.ggplot) -> p9.ggplot:
     return plot + p9.labs(title=f"{WARNING}\n{title}".strip()) + look
 
 
+def noted(plot: p9.ggplot, *notes: str) -> p9.ggplot:
+    """A styled plot with sentences beneath it, which say what it leaves out wherever it goes."""
+    earlier = (plot.labels.get("caption", "") or "").replace("\n", " ")
+    if not (text := " ".join(filter(None, map(str.strip, [earlier, *notes])))):
+        return plot
+    width, _ = plot.theme.getp("figure_size")
+    return plot + p9.labs(caption=textwrap.fill(text, int(14 * width)))
+
+
 def colours(n: int) -> list[str]:
-    """`n` colours that colour-blind readers can tell apart, as long as there are at most eight."""
-    return [PALETTE[k % len(PALETTE)] for k in range(n)]
+    """`n` different colours. Colour-blind readers can tell up to eight apart."""
+    return (
+        list(PALETTE[:n])
+        if n <= len(PALETTE)
+        else [to_hex(c) for c in _MANY(np.linspace(0.05, 0.95, n))]
+    )
 
 
 def grid_shape(n_panels: int, most_columns: int = 4) -> tuple[int, int]:
@@ -135,9 +153,13 @@ def only_subjects(frame: pd.DataFrame, picked: Sequence[str]) -> pd.DataFrame:
     return rows.assign(subject=pd.Categorical(rows["subject"], picked))
 
 
-def which_subjects(n_shown: int, n_subjects: int, how: str = "spread over the sample") -> str:
+def which_subjects(n_shown: int, n_subjects: int, how: str = "") -> str:
     """A sentence for a caption, or nothing if every subject is shown."""
-    return "" if n_shown == n_subjects else f" Shown: {n_shown} of {n_subjects} subjects, {how}."
+    return (
+        ""
+        if n_shown == n_subjects
+        else f" Shown: {n_shown} of {n_subjects} subjects{f', {how}' * bool(how)}."
+    )
 
 
 @cache

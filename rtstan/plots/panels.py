@@ -13,8 +13,10 @@ from rtstan.checks.groups import MOST_GROUPS, By, Groups, as_names, conditions
 from rtstan.checks.replicates import Replicates
 from rtstan.errors import InputError
 from rtstan.fit import Fit
-from rtstan.plots.figure import colours, panels, pick_subjects, styled
+from rtstan.plots.figure import WIDTH, colours, noted, panels, pick_subjects, styled, which_subjects
 from rtstan.trials import Trials
+from rtstan.trials.labels import rounded_label
+from rtstan.trials.wording import count
 
 Subjects = Iterable[object] | str | None
 
@@ -59,7 +61,23 @@ class Shown:
     def in_panels(self, plot: p9.ggplot) -> p9.ggplot:
         n = plot.data["group"].nunique()  # type: ignore[index]
         facets, height = panels("group", n)
-        return styled(self.fit, plot + facets, height, width=8 if n > 1 else 5)
+        return self.styled(plot + facets, height, width=8 if n > 1 else 5)
+
+    def styled(
+        self, plot: p9.ggplot, height: float, width: float = WIDTH, n_implied: int = 0
+    ) -> p9.ggplot:
+        """The plot of `ready` rows in rtstan's theme, with a note on any groups that it lacks.
+
+        `n_implied` groups have no rows because the others are measured from them.
+        """
+        drawn = set(plot.data["group"])  # type: ignore[index]
+        notes = []
+        if "subject" in self.groups.keys:
+            n = self.groups.keys["subject"].iloc[list(self.names)].nunique()
+            notes.append(which_subjects(n, self.fit.trials.n_subjects))
+        if (missing := len(self.names) - len(drawn) - n_implied) > 0:
+            notes.append(f"Left out: {count(missing, 'group')} with too few trials.")
+        return noted(styled(self.fit, plot, height, width), *notes)
 
     def by_outcome(self) -> list[Any]:
         return coloured(self.replicates.outcomes)
@@ -68,16 +86,23 @@ class Shown:
         return coloured(self.names.values())
 
 
-def coloured(names: Iterable[str]) -> list[Any]:
+def coloured(names: Iterable[str], title: str = " ") -> list[Any]:
     """One colour and fill for each name, with a legend if there are several."""
     labels = list(names)
     values = dict(zip(labels, colours(len(labels)), strict=True))
     legend = p9.guide_legend(ncol=min(len(labels), 4)) if len(labels) > 1 else "none"
     return [
-        p9.scale_color_manual(values=values, name=" "),
+        p9.scale_color_manual(values=values, name=title),
         p9.scale_fill_manual(values=values, guide=None),
         p9.guides(color=legend),  # type: ignore[arg-type]
     ]
+
+
+def predictor_value(name: object, value: object) -> str:
+    """A predictor's value as tables spell it, after any `name` unless the value is a word."""
+    text = "any" if pd.isna(value) else rounded_label(value)
+    is_word = isinstance(value, str) and value[:1].isalpha()
+    return text if name is None or is_word else f"{name} {text}"
 
 
 def unique_labels(plain: list[str], named: list[str], width: int = 26) -> list[str]:

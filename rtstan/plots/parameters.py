@@ -12,13 +12,15 @@ from rtstan.checks.groups import as_names, is_continuous
 from rtstan.errors import InputError, suggest
 from rtstan.fit import LEVEL, Fit
 from rtstan.plots.axes import few_breaks
-from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, ORANGE, grid_shape, styled
-from rtstan.plots.panels import coloured, unique_labels
+from rtstan.plots.figure import GREY, INK, MOST_NAMED, grid_shape, noted, styled
+from rtstan.plots.panels import coloured, predictor_value, unique_labels
 from rtstan.trials import Trials
-from rtstan.trials.labels import label
+from rtstan.trials.labels import label, natural_order
+from rtstan.trials.wording import count
 
 MOST_PANELS = 12
 MOST_QUANTITIES = 40
+WHOLE = "population"
 _NOT_PREDICTORS = ["subject", "parameter", "mean", "lower", "upper", "level", "unit"]
 
 
@@ -27,6 +29,7 @@ def estimates(
 ) -> p9.ggplot:
     """Each subject's estimates with their intervals; the line and band are the population's.
 
+    Groups of subjects have their own colours.
     There is a panel for each parameter and condition, with a continuous predictor at a middle
     value. Past 12 panels, conditions are thinned unless `parameters` are named. Past 30 subjects,
     each panel ranks them and does not name them.
@@ -43,10 +46,10 @@ def estimates(
     ]
     data = pd.concat(parts if parameters else _thinned(parts))
     data["panel"] = pd.Categorical(data["panel"], data["panel"].unique())
+    grouping, data["colour"] = _groups(fit, data)
     by_subject, population = data[data["subject"].notna()].copy(), data[data["subject"].isna()]
-    population = population[
-        population.groupby("panel", observed=True)["mean"].transform("size") <= 4
-    ]
+    n_lines = population.groupby(["panel", "colour"], observed=True)["mean"].transform("size")
+    population = population[n_lines <= 4]
 
     subjects = fit.trials.subjects
     if named := len(subjects) <= MOST_NAMED:
@@ -64,15 +67,17 @@ def estimates(
     plot = p9.ggplot(by_subject, p9.aes("mean", "place"))
     plot += p9.geom_blank(p9.aes("mean"), ends, inherit_aes=False)  # one axis for each parameter
     if len(population):
-        band = p9.aes(xmin="lower", xmax="upper", ymin=-np.inf, ymax=np.inf)
-        plot += p9.geom_rect(band, population, inherit_aes=False, fill=ORANGE, alpha=0.15)
-        plot += p9.geom_vline(p9.aes(xintercept="mean"), population, color=ORANGE)
-    rows, columns = grid_shape(len(data["panel"].cat.categories))
+        band = p9.aes(xmin="lower", xmax="upper", ymin=-np.inf, ymax=np.inf, fill="colour")
+        plot += p9.geom_rect(band, population, inherit_aes=False, alpha=0.15)
+        plot += p9.geom_vline(
+            p9.aes(xintercept="mean", color="colour"), population, show_legend=False
+        )
+    rows, columns = grid_shape(n_panels := len(data["panel"].cat.categories))
+    bars = p9.aes("lower", xend="upper", yend="place", color="colour")
     plot = (
         plot
-        + p9.geom_segment(
-            p9.aes("lower", xend="upper", yend="place"), color=BLUE, size=0.6 if named else 0.25
-        )
+        + p9.geom_segment(bars, size=0.6 if named else 0.25)
+        + coloured(data["colour"].cat.categories, grouping or " ")
         + p9.geom_point(color=INK, size=1.4 if named else 0.6, stroke=0)
         + p9.facet_wrap("panel", ncol=columns, scales="free_x")
         + axis
@@ -83,7 +88,14 @@ def estimates(
     )
     row_height = 0.8 + 0.125 * max(len(subjects), 4) if named else 2.4
     look = p9.theme(panel_grid_major_y=p9.element_blank(), axis_text=p9.element_text(size=7.5))
-    return styled(fit, plot, height=0.4 + rows * row_height) + look
+    n_all = sum(part["panel"].nunique() for part in parts)
+    notes = [
+        f"Shown: {n_panels} of {n_all} panels. Name parameters to see all of theirs."
+        * (n_panels < n_all),
+        "A panel has no population line where that depends on a covariate between subjects."
+        * bool((n_lines > 4).any()),
+    ]
+    return noted(styled(fit, plot, height=0.8 + rows * row_height) + look, *notes)
 
 
 def prior_posterior(fit: Fit, level: float = LEVEL) -> p9.ggplot:
@@ -103,6 +115,7 @@ def prior_posterior(fit: Fit, level: float = LEVEL) -> p9.ggplot:
         **{name: (summary[name] - centre) / spread for name in ("mean", "lower", "upper")},
     )
     data = data[~data["name"].str.startswith("cor(")]
+    n_all = len(data)
     data = data.nlargest(MOST_QUANTITIES, "sd_over_prior_sd").sort_index()
     data["place"] = -np.arange(len(data))
     before = p9.aes("prior_lower", xend="prior_upper", yend="place")
@@ -117,7 +130,39 @@ def prior_posterior(fit: Fit, level: float = LEVEL) -> p9.ggplot:
         )
         + p9.labs(x="Distance from the prior's mean, in prior sds", y="")
     )
-    return styled(fit, plot, height=1.3 + 0.19 * len(data))
+    notes = [
+        f"Left out: {count(len(summary) - n_all, 'correlation')}." * (n_all < len(summary)),
+        f"Shown: the {len(data)} of {n_all} quantities least narrowed by the data."
+        * (len(data) < n_all),
+    ]
+    return noted(styled(fit, plot, height=1.5 + 0.19 * len(data)), *notes)
+
+
+def _groups(fit: Fit, data: pd.DataFrame) -> tuple[str, pd.Categorical]:
+    """The factors that divide the subjects, and each row's group. The population's rows have one
+    only where their parameter depends on those factors."""
+    structure = fit.structure
+    names = list(
+        dict.fromkeys(
+            name
+            for predictors in map(structure.predictors, structure.parameters)
+            for name in predictors.between
+            if name not in predictors.covariates and name in fit.trials.names and name in data
+        )
+    )
+    if not names:
+        return "", pd.Categorical(
+            np.where(data["subject"].isna(), WHOLE, "subjects"), ["subjects", WHOLE]
+        )
+    of_subjects = fit.trials.predictors(["subject", *names]).drop_duplicates().set_index("subject")
+    values = data[names].astype(object).reset_index(drop=True)
+    is_subject = data["subject"].notna().to_numpy()
+    values[is_subject] = of_subjects.loc[data["subject"].dropna()].to_numpy(dtype=object)
+    words = [
+        WHOLE if pd.isna(row).any() else ", ".join(map(label, row)) for row in values.to_numpy()
+    ]
+    order = [*natural_order(set(words) - {WHOLE}), *[WHOLE] * (WHOLE in words)]
+    return ", ".join(names), pd.Categorical(words, order)
 
 
 def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
@@ -134,20 +179,13 @@ def _cells(rows: pd.DataFrame, trials: Trials) -> pd.DataFrame:
     codes = rows.groupby(names, sort=False, dropna=False).ngroup() if names else 0 * rows["mean"]
     cells = rows[names][~codes.duplicated()]
     words = [
-        ", ".join(_value(*pair) for pair in cell.dropna().items()) for _, cell in cells.iterrows()
+        ", ".join(predictor_value(*pair) for pair in cell.dropna().items())
+        for _, cell in cells.iterrows()
     ]
     head = f"{rows['parameter'].iloc[0]} ({rows['unit'].iloc[0]})"
     titles = np.array([f"{head}\n{text}".strip() for text in unique_labels(words, words)])
     rows = rows.assign(panel=titles[codes.to_numpy(dtype=int)])
     return rows[rows["panel"].isin(rows.loc[rows["subject"].notna(), "panel"])]
-
-
-def _value(name: object, value: object) -> str:
-    if name == "match" and isinstance(value, bool | np.bool_):
-        return "match" if value else "mismatch"
-    if isinstance(value, str) and value[:1].isalpha():
-        return value
-    return f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {label(value)}"
 
 
 def _thinned(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:

@@ -13,13 +13,14 @@ from rtstan.plots.figure import (
     GREY,
     INK,
     ORANGE,
+    noted,
     only_subjects,
     panels,
     pick_subjects,
     styled,
 )
 from rtstan.plots.panels import Subjects
-from rtstan.plots.subject_panels import by_subject, shown_subjects
+from rtstan.plots.subject_panels import by_subject, of_subjects, shown_subjects
 
 SERIES_SUBJECTS = 4
 MOST_POINTS = 3000  # in a panel, besides the contaminants
@@ -54,7 +55,8 @@ def rt_series(fit: Fit, subjects: Subjects = None, level: float = LEVEL) -> p9.g
         plot += p9.geom_line(p9.aes(y="observed"), lines, color=INK, size=0.5)
     if points["flagged"].any():
         plot += p9.geom_point(p9.aes(y="rt"), points[points["flagged"]], color=ORANGE, shape="x")
-    return styled(fit, plot + facets, height)
+    plot = of_subjects(fit, styled(fit, plot + facets, height), picked)
+    return noted(plot, "Grey points are thinned." * (not thinned.all()))
 
 
 def observed_series(fit: Fit, subjects: Subjects = None) -> p9.ggplot:

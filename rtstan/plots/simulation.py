@@ -9,7 +9,7 @@ import plotnine as p9
 
 from rtstan.checks.groups import as_names
 from rtstan.errors import InputError, suggest
-from rtstan.plots.figure import BLUE, GREY, INK, ORANGE, RED, grid_shape, theme
+from rtstan.plots.figure import BLUE, GREY, INK, ORANGE, RED, grid_shape, noted, theme
 from rtstan.studies.calibration import Calibration
 from rtstan.studies.pairing import LINK
 from rtstan.studies.recovery import Recovery
@@ -54,7 +54,13 @@ def recovery(study: Recovery, quantities: Names = None, subjects: bool = False) 
         + p9.scale_shape_identity()
         + p9.labs(x="True value", y="Estimate")
     )
-    return _in_panels(study, plot, len(names), "free")
+    notes = [
+        f"Shown: {len(names)} of {len(usual)} quantities."
+        * (not quantities and len(names) < len(usual)),
+        f"A panel has at most {MOST_POINTS:,} points."
+        * bool(len(data) < table["quantity"].isin(names).sum()),
+    ]
+    return noted(_in_panels(study, plot, len(names), "free"), *notes)
 
 
 def calibration(study: Calibration, quantities: Names = None) -> p9.ggplot:

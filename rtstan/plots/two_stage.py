@@ -28,6 +28,7 @@ from rtstan.plots.panels import Subjects, coloured
 from rtstan.plots.subject_panels import (
     by_subject,
     down_subjects,
+    of_subjects,
     shown_subjects,
     subjects_note,
 )
@@ -78,7 +79,7 @@ def lapse_weights(fit: Fit, subjects: Subjects = None) -> p9.ggplot:
         + p9.scale_x_log10(**log_axis())
         + p9.labs(x="RT (ms)", y="Weight")
     )
-    return styled(first, plot, width=6.5)
+    return of_subjects(first, styled(first, plot, width=6.5), picked)
 
 
 def mixture_priors(fit: Fit) -> p9.ggplot:

@@ -11,11 +11,13 @@ import pandas as pd
 
 from rtstan import plots
 from rtstan.checks import choices, distributions
+from rtstan.checks.effects import Effect
 from rtstan.checks.groups import By, as_names, conditions
 from rtstan.checks.posterior import percent
 from rtstan.errors import InputError
 from rtstan.families import MODEL_NAMES
 from rtstan.fit import Fit
+from rtstan.plots.effects import shown_in_report
 from rtstan.plots.figure import Figure, Table, warned, which_subjects
 from rtstan.plots.sequence import SERIES_SUBJECTS
 
@@ -27,6 +29,7 @@ MODEL_PLOTS: dict[str, list[str]] = {
 }
 
 DPI = 130
+MOST_EFFECT_FIGURES = 8
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,16 @@ class Image:
 
 @dataclass
 class Contents:
-    """Images and tables by section: "estimates", "model" (its own) or "checks".
+    """Images and tables by section: "effects", "model", "checks", "estimates" or "priors".
 
-    `checks` is `Fit.checks`, or else `unchecked` says why there are none.
+    `checks` is `Fit.checks`, or else `unchecked` says why there are none. `n_undrawn` counts the
+    figures of `effects` that there was no room for.
     """
 
     images: dict[str, list[Image]] = field(default_factory=dict)
     tables: dict[str, list[Table]] = field(default_factory=dict)
+    effects: list[Effect] = field(default_factory=list)
+    n_undrawn: int = 0
     checks: pd.DataFrame | None = None
     unchecked: str = ""
     failures: list[str] = field(default_factory=list)
@@ -74,7 +80,11 @@ def gather(fit: Fit, level: float, by: By = None) -> Contents:
             contents.checks = fit.checks(by)
             contents.tables["checks"] = list(_check_tables(fit, level, by))
 
-    wanted = {"estimates": _estimate_plots(fit, level)}
+    with noting_failure("the effects", contents.failures):
+        contents.effects = fit.term_effects if fit.sampled else []
+        _add_effects(contents, fit, level)
+
+    wanted = {"estimates": _estimate_plots(fit, level), "priors": _prior_plots(fit, level)}
     if contents.checks is not None:
         wanted["checks"] = _check_plots(fit, level, by)
     for section, own in wanted.items():
@@ -93,6 +103,17 @@ def gather(fit: Fit, level: float, by: By = None) -> Contents:
     return contents
 
 
+def _add_effects(contents: Contents, fit: Fit, level: float) -> None:
+    wanted = shown_in_report(fit) if contents.effects else []
+    contents.n_undrawn = max(len(wanted) - MOST_EFFECT_FIGURES, 0)
+    for number, (parameter, x, by) in enumerate(wanted[:MOST_EFFECT_FIGURES], 1):
+        name = f"effect_{number}_{parameter}"  # a predictor's name may not suit a file
+        with noting_failure(f"the figure {name}", contents.failures):
+            plot = plots.effect(fit, parameter, x, by, level=level)
+            title = f"{parameter} by {', '.join([x, *by])}"
+            _add(contents, "effects", fit, Figure(name, title, "", plot))
+
+
 def _add(contents: Contents, section: str, fit: Fit, figure: Figure) -> None:
     plot, png = warned(fit, figure.plot), io.BytesIO()
     with warnings.catch_warnings():
@@ -109,12 +130,15 @@ def _estimate_plots(fit: Fit, level: float) -> Wanted:
     yield (
         "estimates",
         "Estimates by subject",
-        f"Posterior means and {percent(level)} intervals. The orange line and band are the "
+        f"Posterior means and {percent(level)} intervals. The vertical line and band are the "
         "population's. estimates.csv has every condition."
         if fit.sampled
         else "Point estimates. The orange line is their mean.",
         {},
     )
+
+
+def _prior_plots(fit: Fit, level: float) -> Wanted:
     if fit.sampled:
         yield (
             "prior_posterior",

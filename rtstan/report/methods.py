@@ -223,6 +223,12 @@ def _estimation(fit: Fit, level: float) -> Iterator[str]:
     if fit.sampled:
         yield from _sampling(fit, software)
         yield f"We report posterior means with central {percent(level)} credible intervals."
+        if any(effect.bf10() for effect in fit.term_effects):
+            yield (
+                "Each term's Bayes factor (BF10) is the Savage-Dickey density ratio for its "
+                "population coefficients, with the other terms and the participants' own effects "
+                "kept in both models."
+            )
     else:
         yield (
             f"We report point estimates after {fit.run['iterations']:,} iterations of variational "

@@ -8,7 +8,9 @@ from os import PathLike
 import jinja2
 import pandas as pd
 
+from rtstan.checks import effects
 from rtstan.checks.groups import By, Groups
+from rtstan.checks.headline import population_table
 from rtstan.checks.posterior import check_level, percent
 from rtstan.fit import LEVEL, Fit, NotConvergedWarning
 from rtstan.report.cells import cells
@@ -41,7 +43,11 @@ def render(fit: Fit, contents: Contents, level: float) -> str:
     marked = summary.assign(
         note=summary["prior_dominated"].map({True: "barely moved from its prior", False: ""})
     ).drop(columns=["prior_dominated", "sd_over_prior_sd"])
-    population = estimates[estimates["subject"].isna()]
+    grid = estimates[estimates["subject"].isna()]
+    population, held = (
+        population_table(fit.structure, fit.draws(), level) if fit.sampled else (grid, "")
+    )
+    ordered = effects.in_reading_order(contents.effects)
     return environment.from_string(template).render(
         fit=fit,
         contents=contents,
@@ -53,8 +59,13 @@ def render(fit: Fit, contents: Contents, level: float) -> str:
         very_fast=overview.very_fast(trials),
         flagged=list(subjects[subjects["flag"] != ""].itertuples()),
         description=fit.structure.describe(),
-        estimates=population if len(population) else estimates,
-        of_population=bool(len(population)),
+        sentences=[effect.sentence(level) for effect in ordered],
+        effects=effects.for_reading(ordered, level),
+        effect_notes=effects.notes(ordered),
+        population=population,
+        held=held,
+        grid=grid if held else grid[:0],
+        legend=fit.structure.legend(),
         coefficients=marked[~is_correlation],
         correlations=marked[is_correlation],
         attempts=pd.DataFrame(fit.run.get("attempts") or []),

@@ -19,6 +19,11 @@ def label(value: Any) -> str:
     return str(value)
 
 
+def rounded_label(value: Any) -> str:
+    """A label to read: a number that is not whole has four significant figures."""
+    return f"{value:.4g}" if isinstance(value, float) and not value.is_integer() else label(value)
+
+
 def plain_spaces(text: str) -> str:
     """The text with every kind of space as a plain one, and none at its ends."""
     return re.sub(f"[{SPACES}]", " ", re.sub(f"[{INVISIBLE}]", "", text)).strip()

@@ -33,7 +33,10 @@ def terms_in(design: Design, hierarchy: Hierarchy, trials: Trials, draws: Draws)
         prior = partial(hierarchy.beta_prior.term_log_density, term.coefficients)
         return Coefficients(beta[:, term.coefficients], *next(normals), prior)
 
-    return [_sized(term, beta, _refusal(term) or coefficients(term)) for term in terms]
+    return [
+        _sized(term, beta, _refusal(term) or coefficients(term), _moderators(term, terms))
+        for term in terms
+    ]
 
 
 def _refusal(term: FormulaTerm) -> str:
@@ -42,10 +45,18 @@ def _refusal(term: FormulaTerm) -> str:
     return TOO_WIDE if len(term.coefficients) > MOST_COEFFICIENTS else ""
 
 
-def _sized(term: FormulaTerm, beta: Floats, coefficients: Coefficients | str) -> Term:
+def _moderators(term: FormulaTerm, terms: list[FormulaTerm]) -> tuple[str, ...]:
+    own = set(term.variables)
+    higher = (t for t in terms if t.parameter == term.parameter and own < set(t.variables))
+    return tuple(dict.fromkeys(name for t in higher for name in t.variables if name not in own))
+
+
+def _sized(
+    term: FormulaTerm, beta: Floats, coefficients: Coefficients | str, moderators: tuple[str, ...]
+) -> Term:
     chosen = term.largest(beta.mean(axis=0))
     is_one_of_several = any(len(options) > 1 for options in term.comparisons)
-    largest = " (the largest)" * is_one_of_several
+    largest = ", the largest" * is_one_of_several
     weights = np.ones(1)
     for each in chosen:
         weights = np.outer(weights, each.weights).ravel()
@@ -59,5 +70,6 @@ def _sized(term: FormulaTerm, beta: Floats, coefficients: Coefficients | str) ->
         step=math.prod(each.step for each in chosen),
         step_contrast=" by ".join(each.words_for_step or each.words for each in chosen) + largest,
         order=sum(each.is_difference for each in chosen),
+        moderators=moderators,
         claims=chosen[0].claims if len(chosen) == 1 and not is_one_of_several else (),
     )
