@@ -190,28 +190,36 @@ def individuals(n_subjects: int, rng: np.random.Generator) -> tuple[pd.DataFrame
 
 
 def attenuation() -> None:
-    """A correlation of 0.5 among 200 subjects with 60 trials each, and 100 sets of scores."""
-    rng = np.random.default_rng(4)
-    table, truth = individuals(200, rng)
-    fit, at = fitted(rtstan.Race(contaminants=None), table), {"match": True}
-    print(fit.verdict())
-    row = fit.correlation("rate", "threshold", at=at).iloc[0]
-    check(f"rate with threshold, mean {row['mean']:.2f}", 0.5, row["lower"], row["upper"])
-    drawn = fit.estimates(at=at, draws=True).query("parameter == 'rate'").dropna(subset="subject")
-    rates = np.log(drawn.pivot(index="subject", columns="draw", values="value").loc[truth.index])
-    apart = (truth["threshold"] - 0.5 * truth["rate_correct"]) / np.sqrt(0.75)
-    for name, source, true in ("rate", truth["rate_correct"], 0.5), ("threshold alone", apart, 0):
-        rows = []
-        for _ in range(50):
-            scores = 0.5 * source + np.sqrt(0.75) * rng.standard_normal(len(truth))
-            found = fit.correlation("rate", scores, at=at).iloc[0]
-            plain = {"of_means": rates.mean(axis=1).corr(scores)}
-            rows.append({**found, **plain, "of_draws": rates.corrwith(scores).mean()})
-        means = (results := pd.DataFrame(rows))[["mean", "of_means", "of_draws"]].mean()
-        print(f"of posterior means {means['of_means']:.3f}, of draws {means['of_draws']:.3f}")
-        check(f"rate with scores that follow the {name}", means["mean"], true - 0.07, true + 0.07)
-        held = ((results["lower"] < true) & (true < results["upper"])).mean()
-        check("share of 90% intervals that hold the truth", held, 0.8, 1)
+    """A correlation of 0.5 at 60 trials a subject, in 10 studies of 100 subjects.
+
+    Scores follow the matching rate, or else only the part of the threshold that is apart from it.
+    """
+    rng, at, rows = np.random.default_rng(4), {"match": True}, []
+    for k in range(10):
+        table, truth = individuals(100, rng)
+        fit = fitted(rtstan.Race(contaminants=None), table, seed=k)
+        drawn = fit.estimates(at=at, draws=True).query("parameter == 'rate' and subject.notna()")
+        rates = np.log(drawn.pivot(index="subject", columns="draw", values="value"))
+        apart = (truth["threshold"] - 0.5 * truth["rate_correct"]) / np.sqrt(0.75)
+        others = [("the threshold", "threshold", 0.5)]
+        for name, source, true in [("scores", truth["rate_correct"], 0.5), ("unrelated", apart, 0)]:
+            noises = rng.standard_normal((4, len(truth)))
+            others += [(name, 0.5 * source + np.sqrt(0.75) * noise, true) for noise in noises]
+        for name, other, true in others:
+            row = {**fit.correlation("rate", other, at=at).iloc[0], "study": k, "true": true}
+            if isinstance(other, pd.Series):
+                row["of_means"] = rates.mean(axis=1).corr(other)
+                row["of_draws"] = rates.iloc[:, ::20].corrwith(other).mean()
+            rows.append(row | {"other": name, "converged": fit.converged})
+    table = pd.DataFrame(rows)
+    print(f"{table.groupby('study')['converged'].first().sum()} of 10 fits converged")
+    for (name, true), own in table.groupby(["other", "true"]):
+        by_study = own.groupby("study")["mean"].mean()
+        margin = stats.t.ppf(0.975, 9) * by_study.sem()
+        check(f"rate with {name}: mean", by_study.mean(), true - margin, true + margin)
+        held = ((own["lower"] < true) & (true < own["upper"])).mean()
+        check(f"rate with {name}: share of 90% intervals that hold {true}", held, 0.8, 1)
+        print(own[["of_means", "of_draws"]].mean().dropna().round(3).to_dict())
 
 
 if __name__ == "__main__":

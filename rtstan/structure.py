@@ -97,6 +97,8 @@ class Term:
         How many predictors interact in it.
     moderators
         The other predictors of any interactions that it is a part of.
+    if_matching
+        Where `match` is among those, the same term for the matching accumulator alone.
     claims
         What a negative and a positive size would say of the parameter, if that is simple.
     """
@@ -111,6 +113,7 @@ class Term:
     step_contrast: str = ""
     order: int = 1
     moderators: tuple[str, ...] = ()
+    if_matching: "Term | None" = None
     claims: tuple[str, ...] = ()
 
 

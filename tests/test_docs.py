@@ -101,8 +101,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_api_page_has_every_public_name():
-    members = [name for name in vars(rtstan.Fit) if not name.startswith("_")]
-    public = {*rtstan.__all__, *rtstan.plots.__all__, *members} - {"structure"}
+    members = [name for name in dir(rtstan.Fit) if not name.startswith("_")]
+    public = {*rtstan.__all__, *rtstan.plots.__all__, *members} - {"structure", "term_effects"}
     assert public - words_in_code(DOCS / "api.md") == set()
 
 

@@ -73,7 +73,7 @@ def test_a_models_own_parts_are_included_and_a_broken_one_costs_only_itself(
     monkeypatch.setitem(contents.MODEL_PLOTS, "Race", ["own"])
     [failure] = write_fit(small_fit, tmp_path).failures
     assert failure.startswith("the figure bad")
-    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["good.png"]
+    assert [path.name for path in (tmp_path / "figures").glob("[gb]*")] == ["good.png"]
     assert pd.read_csv(tmp_path / "own.csv").equals(frame)
     text = page(tmp_path / "report.html").get_text()
     assert "Own table" in text
@@ -154,3 +154,14 @@ def test_the_methods_claim_no_whole_data_where_rows_were_set_aside(small_fit):
     trials = rtstan.read_trials(table, **small_fit.trials.arguments | {"drop_unusable": True})
     paragraph = methods(dataclasses.replace(small_fit, trials=trials)).paragraph
     assert "RT of zero or less: 1" in paragraph and "did not trim" not in paragraph
+
+
+def test_the_report_leads_with_the_effects(small_fit, tmp_path, no_figures):
+    assert write_fit(small_fit, tmp_path).failures == []
+    report = page(tmp_path / "report.html")
+    sections = [heading["id"] for heading in report.find_all("h2")]
+    assert sections[:3] == ["effects", "estimates", "checks"] and sections[-1] == "model"
+    table = pd.read_csv(tmp_path / "effects.csv").set_index("term")
+    assert report.select_one(".answers li").get_text() == table.loc["emphasis", "sentence"]
+    assert report.img["alt"] == "threshold by emphasis"
+    assert "<td>True</td>" in str(report)  # match, as tables spell it

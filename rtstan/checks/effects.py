@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -62,17 +62,17 @@ class Effect:
         return f"> {text}" if self.evidence.is_bound else text
 
     def sentence(self, level: float) -> str:
-        mean, ends = self.size(level)
-        facts = [
-            f"{self.term.step_contrast or self.term.contrast}; {self.measure()} = {mean}",
-            f"{percent(level)} CI {ends}",
-        ]
+        facts, moderators = self._facts(level), " and ".join(self.term.moderators)
         if bf10 := self.bf10():
-            facts.append(f"BF10 {bf10}" if self.evidence.is_bound else f"BF10 = {bf10}")
-        averaged = f", averaged over {' and '.join(self.term.moderators)}" * bool(
-            self.term.moderators
-        )
-        return f"{self._claim()}{averaged} ({', '.join(facts)})."
+            facts += f", BF10 {bf10}" if self.evidence.is_bound else f", BF10 = {bf10}"
+        text = f"{self._claim()}{f', averaged over {moderators}' * bool(moderators)} ({facts})."
+        if matching := self.term.if_matching:
+            text += f" For match = True alone: {replace(self, term=matching)._facts(level)}."
+        return text
+
+    def _facts(self, level: float) -> str:
+        contrast, (mean, ends) = self.term.step_contrast or self.term.contrast, self.size(level)
+        return f"{contrast}; {self.measure()} = {mean}, {percent(level)} CI {ends}"
 
     def _claim(self) -> str:
         term, bf10 = self.term, self.evidence.bf10
@@ -142,6 +142,8 @@ def for_reading(effects: Sequence[Effect], level: float) -> pd.DataFrame:
             }
         )
     table = pd.DataFrame(rows)
+    if rows and all(effect.term.variables for effect in effects):  # the contrast names the term
+        table = table.drop(columns="term")
     return table.loc[:, (table != "").any()]
 
 

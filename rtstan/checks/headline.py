@@ -42,8 +42,6 @@ def population_table(structure: Structure, draws: Draws, level: float) -> tuple[
 
 def _effects(effects: Sequence[Effect], level: float) -> list[str]:
     table = wording.for_reading(effects, level)
-    if all(effect.term.variables for effect in effects):  # the contrast then names the term
-        table = table.drop(columns="term")
     cells = [[name, *column] for name, column in table.items()]
     padded = [[str(text).ljust(max(len(str(x)) for x in own)) for text in own] for own in cells]
     lines = [

@@ -36,11 +36,18 @@ class FormulaTerm:
     """`coefficients` indexes beta. They are the product of its atoms' columns, in order."""
 
     parameter: str
-    name: str
-    variables: tuple[str, ...]
+    atoms: tuple[Atom, ...]
     coefficients: Ints
     is_cell_means: bool
     comparisons: list[list[Comparison]]  # for each atom
+
+    @property
+    def name(self) -> str:
+        return term_name(self.atoms)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for atom in self.atoms for name in atom.variables))
 
     def largest(self, beta: Floats) -> list[Comparison]:
         """The comparison for each atom whose product is largest, at one value of beta."""
@@ -63,11 +70,7 @@ def formula_terms(parameter: LinearPredictor, first: int) -> list[FormulaTerm]:
             _comparisons(parameter, atom, is_full[atom], is_cell_means and atom is atoms[0])
             for atom in atoms
         ]
-        variables = tuple(dict.fromkeys(name for atom in atoms for name in atom.variables))
-        name = term_name(atoms)
-        terms.append(
-            FormulaTerm(parameter.name, name, variables, np.array(places), is_cell_means, compared)
-        )
+        terms.append(FormulaTerm(parameter.name, atoms, np.array(places), is_cell_means, compared))
     return terms
 
 

@@ -11,6 +11,7 @@ from rtstan.trials.labels import label
 
 MOST_ROWS = 600
 _VERDICTS = ("passed", "converged", "used", "fixed")  # yes or no; a predictor is True or False
+_NUMBERS = ("size", "BF10", "half", "double")  # that come as text
 _ESTIMATES = ("observed", "predicted", "mean", "lower", "upper")
 
 
@@ -36,7 +37,7 @@ def cells(frame: pd.DataFrame) -> Cells:
             text[name] = [_fixed(*pair) for pair in zip(shown[name], places, strict=True)]
     return Cells(
         [str(name) for name in shown],
-        [dtype.kind in "fiu" for dtype in shown.dtypes],
+        [dtype.kind in "fiu" or name in _NUMBERS for name, dtype in shown.dtypes.items()],
         [list(row) for row in zip(*text.values(), strict=True)],
         len(frame) - len(shown),
     )

@@ -13,7 +13,7 @@ import rtstan
 from rtstan import plots
 from rtstan.models.two_stage.results import subject_quantiles
 from rtstan.plots.axes import log_breaks
-from rtstan.plots.figure import WARNING, grid_shape, pick_subjects, warned
+from rtstan.plots.figure import WARNING, colours, grid_shape, pick_subjects, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtstan.fit.NotConvergedWarning")
 
@@ -158,3 +158,37 @@ def test_the_papers_figures_show_each_subjects_rts(small_fit):
     simulated = small_fit.predict().query("subject == 's2'").groupby("draw")["rt"].median()
     assert in_ms["observed_ms"] == pytest.approx(1000 * rt.median())
     assert in_ms["predicted_ms"] == pytest.approx(1000 * simulated.mean())
+
+
+def caption(plot):
+    return plot.labels.get("caption", "").replace("\n", " ")
+
+
+def test_a_figure_says_what_it_leaves_out(small_fit, monkeypatch):
+    assert "Shown: 4 of 6 subjects" in " ".join(texts(plots.rt_series(small_fit)))
+    assert "Shown: 1 of 6 subjects" in caption(plots.subject_qq(small_fit, "s2"))
+    assert "Shown: 2 of 6 subjects" in caption(plots.qq(small_fit, subjects=["s5", "s2"]))
+    assert "Left out: 10 correlations" in caption(plots.prior_posterior(small_fit))
+    assert caption(plots.estimates(small_fit)) == caption(plots.qq(small_fit)) == ""
+    monkeypatch.setattr("rtstan.plots.parameters.MOST_PANELS", 6)
+    assert "Shown: 6 of 7 panels" in caption(plots.estimates(small_fit))
+
+
+def test_quantile_probability_has_a_panel_for_each_subject(small_fit):
+    plot = plots.quantile_probability(small_fit, ["subject", "emphasis"])
+    assert set(small_fit.trials.subjects) <= set(texts(plot))
+    assert list(plot.data["condition"].cat.categories) == ["accuracy", "speed"]
+
+
+@given(st.integers(1, 48))
+def test_no_two_groups_share_a_colour(n):
+    assert len(set(colours(n))) == n
+
+
+def test_a_trace_has_each_chain_s_draws(small_fit):
+    data = plots.trace(small_fit, "rate: match").data
+    expected = small_fit.posterior["beta"].sel(coefficient="rate: match", chain=2)
+    np.testing.assert_array_equal(data.query("chain == 'chain 3'")["value"], expected)
+    assert "quantities with the largest R-hat" in " ".join(texts(plots.trace(small_fit)))
+    with pytest.raises(rtstan.InputError, match="Did you mean 'rate: match'"):
+        plots.trace(small_fit, "rate match")
