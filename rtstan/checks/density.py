@@ -12,13 +12,14 @@ two. It is exact for a normal posterior at any H, and is the plain average as H 
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from rtstan.arrays import Floats
 
-BANDWIDTHS = (0.2, 0.3, 0.4, 0.55, 0.7, 1.0, 1.4, 2.0)  # in posterior sds
-FEWEST_DRAWS, AMPLE_DRAWS = 60, 250  # the effective numbers that an estimate rests on
+BANDWIDTHS = (0.2, 0.3, 0.4, 0.55, 0.7, 1.0, 1.4, 2.0, 2.8)  # in posterior sds
+FEWEST_DRAWS = 60  # the effective number that an estimate must rest on
 LARGEST_ERROR = 0.35  # of a log density
 FARTHEST = 4  # the largest squared distance of x from m, in C's metric, beyond one a dimension
 BLOCKS = 20  # of consecutive draws, for the jackknife, which so allows for autocorrelation
@@ -71,22 +72,32 @@ class Density:
         return last + power * math.log(distance / far)
 
     def _estimate(self, point: Floats) -> LogDensity | None:
-        """With the narrowest kernel that holds ample draws. More dimensions allow wider ones."""
-        offsets, found = np.vecmat(self._means - point, self._axes), None
-        widest = 0.72 * math.sqrt(len(point))
-        for bandwidth in (h for h in BANDWIDTHS if h <= widest):
+        """With the kernel whose error is least, counting what the smoothing may have changed.
+
+        That is taken to be the change from the narrowest usable kernel, or to the next wider one.
+        """
+        offsets, found = np.vecmat(self._means - point, self._axes), []
+        widest = 0.72 * math.sqrt(len(point))  # more dimensions need wider kernels
+        for bandwidth in BANDWIDTHS:
             total = self._variances + bandwidth**2
             log_weight = -(offsets**2 / total + np.log(2 * np.pi * total)).sum(axis=1) / 2
             weight = np.exp(log_weight - log_weight.max())
-            if (effective := weight.sum() ** 2 / (weight**2).sum()) < FEWEST_DRAWS:
-                continue
-            values, squares = self._jackknife(offsets, bandwidth, weight)
-            error = float(np.sqrt((BLOCKS - 1) * values[1:].var()))
-            if error <= LARGEST_ERROR and squares[0] <= FARTHEST + len(point):
-                found = LogDensity(values[0] + log_weight.max() + self._log_jacobian, error)
-            if found and effective >= AMPLE_DRAWS:
-                break
-        return found
+            if (effective := weight.sum() ** 2 / (weight**2).sum()) >= FEWEST_DRAWS:
+                values, squares = self._jackknife(offsets, bandwidth, weight)
+                value = float(values[0] + log_weight.max()) + self._log_jacobian
+                is_usable = bandwidth <= widest and squares[0] <= FARTHEST + len(point)
+                found.append((value, (BLOCKS - 1) * values[1:].var(), is_usable))
+                if len(found) > 1 and effective > len(weight) / 4:
+                    break
+        estimates = [
+            LogDensity(
+                value, math.sqrt(variance + max((value - x) ** 2 for x in (found[0][0], wider)))
+            )
+            for (value, variance, is_usable), (wider, *_) in pairwise(found)
+            if is_usable
+        ]
+        best = min(estimates, key=lambda each: each.error, default=None)
+        return best if best and best.error <= LARGEST_ERROR else None
 
     def _jackknife(
         self, offsets: Floats, bandwidth: float, weight: Floats

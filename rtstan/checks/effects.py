@@ -44,13 +44,13 @@ class Effect:
         return f"{measure.split()[-1]} of {measure}s" if self.term.order > 1 else measure
 
     def size(self, level: float) -> tuple[str, str]:
-        """The measure's posterior mean and its interval, as text."""
+        """The measure and its interval, as text. For a ratio, the mean is a geometric one."""
         values = self.term.step * self.term.size
-        values = values if self.link == "identity" else np.exp(values)
-        lower, upper = (float(end) for end in interval(values, level))
+        found = np.array([values.mean(), *interval(values, level)])
+        mean, lower, upper = found if self.link == "identity" else np.exp(found)
         places = decimals(lower, upper)
         unit = f" {self.unit}" * (self.link == "identity")
-        return f"{values.mean():z.{places}f}{unit}", f"[{lower:z.{places}f}, {upper:z.{places}f}]"
+        return f"{mean:z.{places}f}{unit}", f"[{lower:z.{places}f}, {upper:z.{places}f}]"
 
     def bf10(self, value: float | None = None) -> str:
         """Two significant figures of the Bayes factor, or of that under another prior."""

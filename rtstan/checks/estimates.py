@@ -12,12 +12,12 @@ from rtstan.checks.selection import (
     At,
     as_values,
     check_parameter,
-    check_predictor,
     rows_of,
     select,
     where,
 )
 from rtstan.design import USUAL, Where
+from rtstan.errors import InputError, suggest
 from rtstan.structure import Draws, Quantities, Structure
 
 
@@ -63,8 +63,9 @@ def estimates(
 def _chosen(found: Quantities, at: Mapping[str, object], average: By | bool) -> Quantities:
     predictors = found.rows.columns.drop(["subject", "parameter", "unit"])
     averaged = list(predictors) if average is True else as_names(average or None)
-    for name in [*at, *averaged]:
-        check_predictor(predictors, "a parameter", name)
+    for name in (name for name in [*at, *averaged] if name not in predictors):
+        offer = suggest(str(name), predictors) if len(predictors) else "It has no predictors."
+        raise InputError(f"No parameter of this model depends on {name!r}. {offer}")
     parts = []
     for parameter in found.rows["parameter"].unique():
         own = rows_of(found.rows, parameter).columns

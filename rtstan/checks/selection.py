@@ -138,7 +138,7 @@ def select(
         check_predictor(labels.columns.drop("subject"), parameter, name)
         if name in pairs:
             raise InputError(f"{name!r} is what is compared, so it cannot be fixed or averaged.")
-    labels = _restricted(labels, as_values(at), subjects)
+    labels = _restricted(labels, parameter, as_values(at), subjects)
     shown = ["subject", *(name for name in others if name not in averaged)]
 
     compared, cells = [], []
@@ -182,7 +182,7 @@ def _pairs(labels: pd.DataFrame, parameter: str, given: dict[str, Any]) -> dict[
         if levels is None:
             pairs[name] = list(itertools.combinations(labels[name].dropna().unique(), 2))
             continue
-        named = _levels(labels, name, levels)
+        named = _levels(labels, parameter, name, levels)
         if len(named) != 2 or named[0] == named[1] or isinstance(levels, set | frozenset):
             raise InputError(f"Give two different levels of {name!r}, in order, not {levels!r}.")
         pairs[name] = [(named[0], named[1])]
@@ -191,14 +191,16 @@ def _pairs(labels: pd.DataFrame, parameter: str, given: dict[str, Any]) -> dict[
     return pairs
 
 
-def _levels(labels: pd.DataFrame, name: str, given: Any) -> list[str]:
+def _levels(labels: pd.DataFrame, parameter: str, name: str, given: Any) -> list[str]:
     known = list(labels[name].dropna().unique())
     if not (wanted := [_as_known(value, known) for value in as_list(given)]):
         raise InputError(f"Give at least one value of {name}.")
     for level in wanted:
         if level not in known:
             listed = ", ".join(known[:24]) + ", ..." * (len(known) > 24)
-            raise InputError(f"There is no estimate at {name} = {level}. Choose from {listed}.")
+            raise InputError(
+                f"{parameter} has no estimate at {name} = {level}. Choose from {listed}."
+            )
     return wanted
 
 
@@ -212,10 +214,12 @@ def _as_known(value: Any, known: list[str]) -> str:
         return label(value)
 
 
-def _restricted(labels: pd.DataFrame, at: Mapping[str, Any], subjects: bool) -> pd.DataFrame:
+def _restricted(
+    labels: pd.DataFrame, parameter: str, at: Mapping[str, Any], subjects: bool
+) -> pd.DataFrame:
     kept = labels["subject"].isna() | bool(subjects)
     for name, given in at.items():
-        kept &= labels[name].isin(_levels(labels, name, given))
+        kept &= labels[name].isin(_levels(labels, parameter, name, given))
     return labels[kept]
 
 

@@ -120,10 +120,10 @@ def test_sizes_are_the_contrasts_that_they_name(prior_fit):
 
     row, per_year = table.loc["nondecision", "age"], log_ratio("nondecision", {"age": (31, 30)})
     assert row["mean"] == pytest.approx(per_year.mean())
-    assert f"10 units of age; ratio = {np.exp(10 * per_year).mean():.2f}" in row["sentence"]
-    matching = np.exp(log_ratio("rate", {"cue": ("valid", "invalid")}, at={"match": True}))
+    assert f"10 units of age; ratio = {np.exp(10 * per_year.mean()):.2f}" in row["sentence"]
+    matching = np.exp(log_ratio("rate", {"cue": ("valid", "invalid")}, at={"match": True}).mean())
     _, alone = table.loc[("rate", "cue"), "sentence"].split("For match = True alone")
-    assert float(alone.split("ratio = ")[1].split(",")[0]) == pytest.approx(matching.mean(), 0.01)
+    assert float(alone.split("ratio = ")[1].split(",")[0]) == pytest.approx(matching, 0.01)
 
 
 def test_cell_means_have_a_size_and_no_bayes_factor(prior_fit):

@@ -159,7 +159,7 @@ class CyclicStructure(Structure):
         factor, (first, second) = self.design.factor, self.design.levels
         levels = f"{factor}: {first} vs {second}"
         sizes = {
-            (f"{factor} ({process} process)", levels): 2 * draws[f"gamma_{process}"]
+            (f"{factor} for match = {process == 'correct'}", levels): 2 * draws[f"gamma_{process}"]
             for process in PROCESSES
         }
         sizes["match", "match: True vs False"] = 2 * draws["delta"]
