@@ -23,12 +23,11 @@ from rtstan.checks.density import Density
 COLUMNS = {"subject": "subject", "response": "response", "correct_response": "stimulus"}
 EFFECT_PRIOR = stats.t(4, scale=0.5)  # the defaults for a threshold's coefficients
 SUBJECT_SD_PRIOR = stats.halfnorm(scale=0.3)
-FORMULA = "emphasis + C(load) + group"
 
 
 def fitted(model: rtstan.Race, table: pd.DataFrame, seed: int = 1, **options: int) -> rtstan.Fit:
     trials = rtstan.read_trials(table, **COLUMNS, truncated=False, unit="s")
-    return model.fit(trials, seed=seed, chains=2, progress=False, **options)
+    return model.fit(trials, seed=seed, progress=False, **({"chains": 2, "draws": 1000} | options))
 
 
 def normal_hierarchy(
@@ -105,8 +104,8 @@ def long_chains() -> None:
     sensitivity, against fits with the other priors."""
     effects = {"emphasis": np.array(0.03), "C(load)": np.array([0.03, 0, -0.03]), "group": 0.05}
     table = study(effects, np.array([0.06, 0.03]), np.random.default_rng(2))
-    model = rtstan.Race(threshold=FORMULA, contaminants=None)
-    short = fitted(model, table, draws=1000).effects().set_index("term").drop("match")
+    model = rtstan.Race(threshold="emphasis + C(load) + group")
+    short = fitted(model, table).effects().set_index("term").drop("match")
     long = fitted(model, table, seed=2, draws=12_000)
     beta = long.posterior["beta"].stack(sample=["chain", "draw"]).T.to_pandas()
     for term, row in short.iterrows():
@@ -122,7 +121,7 @@ def long_chains() -> None:
         check(f"{term}: log ratio", np.log(row["bf10"] / counted), -3 * error, 3 * error)
     for width, column in (0.5, "bf10_half_width"), (2, "bf10_double_width"):
         priors = {f"threshold: {term}": rtstan.StudentT(4, 0, 0.5 * width) for term in short.index}
-        again = fitted(model.replace(priors=priors), table, seed=3, draws=1000).effects()
+        again = fitted(model.replace(priors=priors), table, seed=3).effects()
         for term, row in again.set_index("term").drop("match").iterrows():
             error = np.hypot(row["bf10_error"], short.loc[term, "bf10_error"])
             ratio = np.log(short.loc[term, column] / row["bf10"])
@@ -130,21 +129,20 @@ def long_chains() -> None:
 
 
 def studies() -> None:
-    """40 studies, in which each of three terms has an effect from its prior in a half."""
-    rng, rows = np.random.default_rng(3), []
-    terms = FORMULA.split(" + ")
+    """40 studies. A term within subjects and one between each have an effect from their prior in
+    half of them, and the subjects' own effects have an sd from its prior in all."""
+    rng, rows, terms = np.random.default_rng(3), [], ["emphasis", "group"]
     has_effect = {term: rng.permutation(np.arange(40) % 2) for term in terms}
     for k in range(40):
-        of_levels = 0.5 * levels(rng, 1)[0] / np.sqrt(rng.chisquare(4) / 4)
-        drawn = [EFFECT_PRIOR.rvs(random_state=rng), of_levels, EFFECT_PRIOR.rvs(random_state=rng)]
-        effects = {term: x * has_effect[term][k] for term, x in zip(terms, drawn, strict=True)}
-        table = study(effects, SUBJECT_SD_PRIOR.rvs(2, random_state=rng), rng)
-        fit = fitted(rtstan.Race(threshold=FORMULA, contaminants=None), table, seed=k)
+        effects = {term: EFFECT_PRIOR.rvs(random_state=rng) * has_effect[term][k] for term in terms}
+        sds = np.array([SUBJECT_SD_PRIOR.rvs(random_state=rng), 0])
+        table = study(effects | {"C(load)": np.zeros(3)}, sds, rng)
+        fit = fitted(rtstan.Race(threshold="emphasis + group"), table, seed=k)
         with warnings.catch_warnings(action="ignore", category=rtstan.NotConvergedWarning):
             found = fit.effects().set_index("term").loc[terms]
         rows.append(found.assign(real=[has_effect[t][k] for t in terms], converged=fit.converged))
     table = pd.concat(rows)
-    print(f"{table['converged'].sum() // 3} of 40 fits converged")
+    print(f"{table['converged'].sum() // 2} of 40 fits converged")
     check("Bayes factors that are missing", table["bf10"].isna().sum(), 0, 0)
     for term, own in table.groupby("term"):
         probability = own["bf10"] / (1 + own["bf10"])
@@ -160,7 +158,7 @@ def retest() -> None:
     """Every effect correlates exactly 0.8 between the sessions of these 30 subjects."""
     table = pd.read_csv(Path(os.environ["RTSTAN_DATA"]) / "simulated" / "race_retest.csv")
     formulas = {"threshold": "C(session)", "nondecision": "C(session)"}
-    model = rtstan.Race(rate="match * congruency * C(session)", contaminants=None, **formulas)
+    model = rtstan.Race(rate="match * congruency * C(session)", **formulas)
     fit = fitted(model, table)
     print(fit.verdict())
     wanted = {
@@ -197,7 +195,7 @@ def attenuation() -> None:
     rng, at, rows = np.random.default_rng(4), {"match": True}, []
     for k in range(10):
         table, truth = individuals(100, rng)
-        fit = fitted(rtstan.Race(contaminants=None), table, seed=k)
+        fit = fitted(rtstan.Race(), table, seed=k)
         drawn = fit.estimates(at=at, draws=True).query("parameter == 'rate' and subject.notna()")
         rates = np.log(drawn.pivot(index="subject", columns="draw", values="value"))
         apart = (truth["threshold"] - 0.5 * truth["rate_correct"]) / np.sqrt(0.75)

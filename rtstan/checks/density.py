@@ -61,9 +61,10 @@ class Density:
         distance = float(np.linalg.norm(end))
         measured: list[tuple[float, LogDensity]] = []
         for radius in RADII[distance > RADII]:
-            if (found := self._estimate(end * radius / distance)) is None:
+            if found := self._estimate(end * radius / distance):
+                measured.append((radius, found))
+            elif len(measured) >= 3:
                 break
-            measured.append((radius, found))
         if len(measured) < 3:
             return math.nan
         (near, higher), (far, lower) = measured[-3], measured[-1]
@@ -115,6 +116,6 @@ class Density:
         shares = is_kept * weight / total[:, None]
         mean = shares @ first
         covariance = np.tensordot(shares, second, 1) - mean[:, :, None] * mean[:, None]
-        squares = np.vecdot(mean, np.matvec(np.linalg.inv(covariance), mean))
+        squares = np.vecdot(mean, np.matvec(np.linalg.pinv(covariance, hermitian=True), mean))
         log_volume = np.linalg.slogdet(covariance / bandwidth**2)[1]
         return np.log(total / is_kept.sum(axis=1)) - (log_volume + squares) / 2, squares

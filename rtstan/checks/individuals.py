@@ -79,11 +79,19 @@ def _with_measure(
     structure: Structure, draws: Draws, one: Measure, other: Measure
 ) -> Iterator[Row]:
     firsts, seconds = (subject_values(structure, draws, each) for each in (one, other))
-    for name in one.parameter, other.parameter:
-        if not structure.predictors(name).is_correlated:
+    for each in one, other:
+        predictors, name = structure.predictors(each.parameter), each.parameter
+        if not predictors.is_correlated:
             raise InputError(
                 f"This model takes the subjects' values of {name} to be uncorrelated with the "
-                "rest, so it cannot estimate a correlation. In a formula, use | and not ||."
+                "rest, so it cannot estimate a correlation. That needs a formula whose subject "
+                "effects have | and not ||."
+            )
+        curved = [n for n, covariate in predictors.covariates.items() if covariate.has_basis]
+        for covariate in set(curved) & set(as_pairs(each.contrast)):
+            raise InputError(
+                f"This model takes the subjects' curves of {name} over {covariate} to be "
+                "uncorrelated with the rest. To correlate a contrast in it, fit a slope or a factor."
             )
     for first in firsts:
         for second in seconds:

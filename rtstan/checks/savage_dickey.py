@@ -38,7 +38,7 @@ class TermEvidence:
 
 def savage_dickey(term: Coefficients) -> TermEvidence:
     zero = np.zeros(term.values.shape[1])
-    if len(term.values) < 2 * FEWEST_DRAWS:
+    if len(np.unique(term.values[:, 0])) < 2 * FEWEST_DRAWS:  # as when the chains are stuck
         return TermEvidence(note=TOO_FEW)
     density, log_prior = Density(term.means, term.covariances), term.log_prior(zero[None], 1)[0]
     factors = np.array([1, *(_mean_prior_ratio(term, width) for width in WIDTHS)])

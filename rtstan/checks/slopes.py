@@ -68,11 +68,8 @@ def slopes(
     keys, values = [], []
     for x in points:
         (chosen, slope), (_, wider) = at_point(x, STEP), at_point(x, 2 * STEP)
-        if (
-            np.abs(slope - wider).max()
-            > 0.1 * np.abs(slope).max()
-            > 1e-6 / np.ptp(covariate.values)
-        ):
+        size = np.abs(slope).max()  # at a jump it is huge, and halves when the step is doubled
+        if size * np.ptp(covariate.values) > 1 and np.abs(slope - wider).max() > 0.1 * size:
             raise InputError(f"{parameter} jumps at {name} = {x:g}. Choose another value with at=.")
         keys.append(chosen.keys.assign(**{name: x}))
         values.append(slope)

@@ -13,6 +13,7 @@ from rtstan.checks.selection import (
     At,
     Between,
     Pair,
+    Selection,
     as_pairs,
     as_values,
     in_words,
@@ -85,15 +86,12 @@ def subject_values(
     average = measure.average is True or [*free, *pooled]
     chosen = select(found.rows, parameter, compared, at, average, subjects=True)
 
-    groups: dict[tuple[Any, ...], list[int]] = {}
+    groups = _by_condition(chosen, parameter)
     keys = chosen.keys.drop(columns="subject")
     codes = pd.Index(structure.trials.subjects).get_indexer(pd.Index(chosen.keys["subject"]))
-    for row, condition in enumerate(keys.to_numpy(dtype=object, na_value=None)):
-        if codes[row] >= 0:
-            groups.setdefault((*condition, *chosen.compared[row].values()), []).append(row)
-    corners = chosen.corners(found.values) if groups else np.empty((0, 0, 1))
-    halves = np.split(corners, 1 + len(repeated), axis=2) if groups else [corners]
-    values = np.stack(halves) @ signs(halves[0].shape[2])
+    corners = chosen.corners(found.values)
+    by_occasion = np.stack(np.split(corners, 1 + len(repeated), axis=2))
+    values = by_occasion @ signs(by_occasion.shape[3])
     results = [
         SubjectValues(
             keys.iloc[rows[0]].dropna().to_dict(),
@@ -102,14 +100,8 @@ def subject_values(
             codes[rows],
             values[:, :, rows],
         )
-        for rows in groups.values()
-        if len(rows) >= FEWEST_SUBJECTS
+        for rows in groups
     ]
-    if not results:
-        raise InputError(
-            f"This needs at least {FEWEST_SUBJECTS} subjects with a value of {parameter}, and "
-            f"there are {max(map(len, groups.values()), default=0)}."
-        )
     for each in results:
         if not varies(each.values[0], np.abs(corners).max()):
             raise InputError(
@@ -117,6 +109,20 @@ def subject_values(
                 f"{parameter} a formula that lets it vary, as (1 + condition | subject) does."
             )
     return results
+
+
+def _by_condition(chosen: Selection, parameter: str) -> list[list[int]]:
+    """The subjects' rows in each condition that has enough of them."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for row, (subject, *condition) in enumerate(chosen.keys.to_numpy(dtype=object, na_value=None)):
+        if subject is not None:
+            groups.setdefault((*condition, *chosen.compared[row].values()), []).append(row)
+    if (most := max(map(len, groups.values()), default=0)) < FEWEST_SUBJECTS:
+        raise InputError(
+            f"This needs at least {FEWEST_SUBJECTS} subjects with a value of {parameter}, and "
+            f"there are {most}."
+        )
+    return [rows for rows in groups.values() if len(rows) >= FEWEST_SUBJECTS]
 
 
 def varies(values: Floats, size: float) -> bool:

@@ -15,14 +15,15 @@ from rtstan.design.predictor import LinearPredictor
 class Covariate:
     """Its distinct `values` in order, and its mean over the trials.
 
-    It `has_slope` unless the formula only makes factors of it, as `I(trial > 20)` does, and
-    it `has_cycles` if the formula has harmonics of it.
+    It `has_slope` unless the formula only makes factors of it, as `I(trial > 20)` does. It
+    `has_basis` if the formula has a spline or harmonics of it, and `has_cycles` for the latter.
     """
 
     values: Floats
     mean: float
     is_between: bool
     has_slope: bool
+    has_basis: bool
     has_cycles: bool
 
     @property
@@ -51,6 +52,7 @@ def find_covariates(parameter: LinearPredictor, subject: Ints) -> dict[str, Cova
             mean=float(np.average(patterns.frame[name], weights=patterns.counts)),
             is_between=name in between,
             has_slope=any(encoder.kind != "factor" for encoder in users),
+            has_basis=any(encoder.kind == "basis" for encoder in users),
             has_cycles=any(isinstance(encoder, Harmonic) for encoder in users),
         )
     return found

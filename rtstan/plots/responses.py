@@ -8,7 +8,7 @@ from rtstan.checks.groups import By
 from rtstan.errors import InputError
 from rtstan.fit import LEVEL, Fit
 from rtstan.plots.axes import percent
-from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, panels, styled
+from rtstan.plots.figure import BLUE, GREY, INK, MOST_NAMED, panels
 from rtstan.plots.panels import Shown, Subjects
 
 
@@ -19,9 +19,9 @@ def accuracy(fit: Fit, by: By = None, level: float = LEVEL) -> p9.ggplot:
     data = shown.ready(choices.shares(shown.replicates, shown.groups, level)).dropna()
     scale = {"labels": percent}
     if shown.replicates.has_accuracy:
-        return _intervals(fit, data[data["outcome"] == "correct"], "Accuracy", scale)
+        return _intervals(shown, data[data["outcome"] == "correct"], "Accuracy", scale)
     outcomes = shown.replicates.outcomes
-    plot = _intervals(fit, data, "Share of responses", scale)
+    plot = _intervals(shown, data, "Share of responses", scale)
     return plot + panels("outcome", len(outcomes))[0]
 
 
@@ -31,7 +31,7 @@ def omissions(fit: Fit, by: By = "subject", level: float = LEVEL) -> p9.ggplot:
         raise InputError("These trials have no deadline, so none of them is an omission.")
     shown = _every(fit, by)
     data = shown.ready(choices.omissions(shown.replicates, shown.groups, level))
-    return _intervals(fit, data, "Omissions", {})
+    return _intervals(shown, data, "Omissions", {})
 
 
 def conditional_accuracy(
@@ -56,7 +56,7 @@ def _every(fit: Fit, by: By) -> Shown:
     return Shown.of(fit, by, most=2 * len(fit.trials))
 
 
-def _intervals(fit: Fit, data: pd.DataFrame, what: str, scale: dict) -> p9.ggplot:
+def _intervals(shown: Shown, data: pd.DataFrame, what: str, scale: dict) -> p9.ggplot:
     """A named row for each group; or, for many groups, predicted against observed."""
     names = data["group"].cat.categories
     if len(names) > MOST_NAMED:
@@ -69,7 +69,7 @@ def _intervals(fit: Fit, data: pd.DataFrame, what: str, scale: dict) -> p9.ggplo
             + p9.scale_y_continuous(**scale)
             + p9.labs(x=f"{what}, observed", y=f"{what}, predicted")
         )
-        return styled(fit, plot, height=4, width=6.5)
+        return shown.styled(plot, height=4, width=6.5)
     flat = [name.replace("\n", " ") for name in names]
     plot = (
         p9.ggplot(data, p9.aes("observed", "group"))
@@ -81,4 +81,4 @@ def _intervals(fit: Fit, data: pd.DataFrame, what: str, scale: dict) -> p9.ggplo
         + p9.scale_y_discrete(limits=list(names[::-1]), labels=flat[::-1])
         + p9.labs(x=what, y="")
     )
-    return styled(fit, plot, height=1.3 + 0.2 * len(names), width=6.5)
+    return shown.styled(plot, height=1.3 + 0.2 * len(names), width=6.5)

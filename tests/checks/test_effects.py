@@ -61,8 +61,9 @@ def test_a_far_null_gets_a_bound_that_holds(distance, least):
     assert least <= found.bf10 < exact[0]
 
 
-def test_too_few_draws_give_nothing():
-    found = savage_dickey(conjugate(0.5, 0.3, n=40)[0])
+@pytest.mark.parametrize(("error", "n"), [(0.3, 40), (1e-30, 4000)])
+def test_too_few_draws_or_stuck_chains_give_nothing(error, n):
+    found = savage_dickey(conjugate(0.5, error, n)[0])
     assert np.isnan(found.bf10) and "more draws" in found.note
 
 
@@ -121,9 +122,9 @@ def test_sizes_are_the_contrasts_that_they_name(prior_fit):
     row, per_year = table.loc["nondecision", "age"], log_ratio("nondecision", {"age": (31, 30)})
     assert row["mean"] == pytest.approx(per_year.mean())
     assert f"10 units of age; ratio = {np.exp(10 * per_year.mean()):.2f}" in row["sentence"]
-    matching = np.exp(log_ratio("rate", {"cue": ("valid", "invalid")}, at={"match": True}).mean())
-    _, alone = table.loc[("rate", "cue"), "sentence"].split("For match = True alone")
-    assert float(alone.split("ratio = ")[1].split(",")[0]) == pytest.approx(matching, 0.01)
+    matching = log_ratio("rate", {"cue": ("valid", "invalid")}, at={"match": True})
+    np.testing.assert_allclose(fit.term_effects[0].term.if_matching.size, matching)
+    assert "For match = True alone: cue: valid vs" in table.loc[("rate", "cue"), "sentence"]
 
 
 def test_cell_means_have_a_size_and_no_bayes_factor(prior_fit):

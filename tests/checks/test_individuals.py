@@ -124,6 +124,9 @@ def test_what_the_model_assumes_is_not_reported_as_found(prior_fit):
         fit.correlation("nondecision", "anxiety")
     with pytest.raises(rtstan.InputError, match="rate to be uncorrelated"):
         fit.correlation("threshold", "rate")
+    fit = prior_fit(rtstan.Race(threshold="bs(theta, df=3)"), 100)
+    with pytest.raises(rtstan.InputError, match="curves of threshold over theta"):
+        fit.correlation("threshold", "rate", contrast={"theta": (1, 0)})
 
 
 def test_without_occasions_it_is_what_the_estimates_capture(fit, small_fit):
