@@ -91,7 +91,7 @@ def _with_measure(
         for covariate in set(curved) & set(as_pairs(each.contrast)):
             raise InputError(
                 f"This model takes the subjects' curves of {name} over {covariate} to be "
-                "uncorrelated with the rest. To correlate a contrast in it, fit a slope or a factor."
+                "uncorrelated with the rest. To correlate a contrast, fit a slope or a factor."
             )
     for first in firsts:
         for second in seconds:

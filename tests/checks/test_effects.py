@@ -62,6 +62,7 @@ def test_a_far_null_gets_a_bound_that_holds(distance, least):
 
 
 @pytest.mark.parametrize(("error", "n"), [(0.3, 40), (1e-30, 4000)])
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_too_few_draws_or_stuck_chains_give_nothing(error, n):
     found = savage_dickey(conjugate(0.5, error, n)[0])
     assert np.isnan(found.bf10) and "more draws" in found.note
