@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -201,12 +202,9 @@ class Design:
 
     def terms(self) -> list[FormulaTerm]:
         """Every term of every formula, but for the intercepts."""
-        owners = list(self.coefficients["parameter"])
-        return [
-            term
-            for name, parameter in self._parameters.items()
-            for term in formula_terms(parameter, owners.index(name))
-        ]
+        parameters = self._parameters.values()
+        firsts = accumulate((len(parameter.population) for parameter in parameters), initial=0)
+        return [term for terms in map(formula_terms, parameters, firsts) for term in terms]
 
     def rows(self, parameter: str, frame: pd.DataFrame) -> Floats:
         """Design rows for a table of a parameter's `predictors`, with no session or item effect."""

@@ -76,6 +76,7 @@ MODELS = {
         threshold="C(load)", priors={"threshold: C(load)[1]": "normal(0.2, 0.4)"}
     ),
     "diffusion": rtstan.Diffusion(drift="C(load)", bias="cue", boundary="group"),
+    "lba": rtstan.LBA(rate="match + cue", rate_sd="match * group"),
     "decomposition": rtstan.Decomposition(decision_mean="cue + group", sensorimotor_sd="theta"),
 }
 
