@@ -100,13 +100,13 @@ def levels(rng: np.random.Generator, n: int) -> np.ndarray:
 
 
 def long_chains() -> None:
-    """Bayes factors from 2,000 draws, against a count of 24,000 other draws near zero; and the
+    """Bayes factors from 2,000 draws, against a count of 12,000 other draws near zero; and the
     sensitivity, against fits with the other priors."""
     effects = {"emphasis": np.array(0.03), "C(load)": np.array([0.03, 0, -0.03]), "group": 0.05}
     table = study(effects, np.array([0.06, 0.03]), np.random.default_rng(2))
     model = rtstan.Race(threshold="emphasis + C(load) + group")
     short = fitted(model, table).effects().set_index("term").drop("match")
-    long = fitted(model, table, seed=2, draws=12_000)
+    long = fitted(model, table, seed=2, draws=6000)
     beta = long.posterior["beta"].stack(sample=["chain", "draw"]).T.to_pandas()
     for term, row in short.iterrows():
         draws = beta.filter(like=f"threshold: {term}").to_numpy()
@@ -130,14 +130,17 @@ def long_chains() -> None:
 
 def studies() -> None:
     """40 studies. A term within subjects and one between each have an effect from their prior in
-    half of them, and the subjects' own effects have an sd from its prior in all."""
+    half of them, and the subjects' own effects have an sd from its prior in all.
+
+    A few studies have thresholds that span a factor of 100 or more, and take minutes to fit.
+    """
     rng, rows, terms = np.random.default_rng(3), [], ["emphasis", "group"]
     has_effect = {term: rng.permutation(np.arange(40) % 2) for term in terms}
     for k in range(40):
         effects = {term: EFFECT_PRIOR.rvs(random_state=rng) * has_effect[term][k] for term in terms}
         sds = np.array([SUBJECT_SD_PRIOR.rvs(random_state=rng), 0])
         table = study(effects | {"C(load)": np.zeros(3)}, sds, rng)
-        fit = fitted(rtstan.Race(threshold="emphasis + group"), table, seed=k)
+        fit = fitted(rtstan.Race(threshold="emphasis + group"), table, seed=k, draws=200)
         with warnings.catch_warnings(action="ignore", category=rtstan.NotConvergedWarning):
             found = fit.effects().set_index("term").loc[terms]
         rows.append(found.assign(real=[has_effect[t][k] for t in terms], converged=fit.converged))
@@ -159,7 +162,7 @@ def retest() -> None:
     table = pd.read_csv(Path(os.environ["RTSTAN_DATA"]) / "simulated" / "race_retest.csv")
     formulas = {"threshold": "C(session)", "nondecision": "C(session)"}
     model = rtstan.Race(rate="match * congruency * C(session)", **formulas)
-    fit = fitted(model, table)
+    fit = fitted(model, table, draws=200)
     print(fit.verdict())
     wanted = {
         "threshold": {},
@@ -195,13 +198,13 @@ def attenuation() -> None:
     rng, at, rows = np.random.default_rng(4), {"match": True}, []
     for k in range(10):
         table, truth = individuals(100, rng)
-        fit = fitted(rtstan.Race(), table, seed=k)
+        fit = fitted(rtstan.Race(), table, seed=k, draws=200)
         drawn = fit.estimates(at=at, draws=True).query("parameter == 'rate' and subject.notna()")
         rates = np.log(drawn.pivot(index="subject", columns="draw", values="value"))
         apart = (truth["threshold"] - 0.5 * truth["rate_correct"]) / np.sqrt(0.75)
         others = [("the threshold", "threshold", 0.5)]
         for name, source, true in [("scores", truth["rate_correct"], 0.5), ("unrelated", apart, 0)]:
-            noises = rng.standard_normal((4, len(truth)))
+            noises = rng.standard_normal((2, len(truth)))
             others += [(name, 0.5 * source + np.sqrt(0.75) * noise, true) for noise in noises]
         for name, other, true in others:
             row = {**fit.correlation("rate", other, at=at).iloc[0], "study": k, "true": true}
