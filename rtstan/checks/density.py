@@ -61,10 +61,9 @@ class Density:
         distance = float(np.linalg.norm(end))
         measured: list[tuple[float, LogDensity]] = []
         for radius in RADII[distance > RADII]:
-            if found := self._estimate(end * radius / distance):
-                measured.append((radius, found))
-            elif len(measured) >= 3:
+            if (found := self._estimate(end * radius / distance)) is None:
                 break
+            measured.append((radius, found))
         if len(measured) < 3:
             return math.nan
         (near, higher), (far, lower) = measured[-3], measured[-1]
