@@ -151,7 +151,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
         (x - x.mean(axis=0)).transpose(1, 0, 2) / len(x) ** 0.5 for x in (theta, gradient)
     )
     covariance = away.mT @ away
-    # With the coefficients that all subjects share first, the other axes are deviations given those.
+    # With the coefficients that all subjects share first, other axes are deviations given those.
     is_own = hierarchy.from_subject.any(axis=1)
     order = np.argsort(is_own, kind="stable")
     covariance = (covariance + 1e-9 * identity * (covariance + 1e-12))[:, order][:, :, order]

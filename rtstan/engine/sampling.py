@@ -115,7 +115,7 @@ def sample(
                 warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
                 depth=_depth(first) if acceptance == ACCEPTANCE[0] else DEEPEST,
-                progress=options.progress,
+                progress=bool(options.progress),
             )
             if level == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
                 tasks = [dataclasses.replace(t, step_size=t.step_size / 8) for t in tasks]
@@ -127,7 +127,8 @@ def sample(
             action = "extend"
         else:
             return result
-        options.tell(f"{'; '.join(result.verdict.problems())}: the chains {action}")
+        say = options.log if action == "restart" else options.tell
+        say(f"{'; '.join(result.verdict.problems())}: the chains {action}")
 
 
 def _warmed_up(

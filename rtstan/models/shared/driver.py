@@ -74,7 +74,7 @@ def sample_checked(
         record.append({"width": chosen[-1].width, "rows": len(likelihood), "error_sd": error})
         if error <= TOLERANCE or is_last:
             break
-        options.tell(f"the quadrature's error had an sd of {error:.2g}: sampling with finer rows")
+        options.log(f"the quadrature's error had an sd of {error:.2g}: sampling with finer rows")
     run: dict[str, Any] = {"quadrature": record}
     if error > TOLERANCE:
         problem = f"the likelihood's numerical error has an sd of {error:.2g}"
