@@ -1,7 +1,7 @@
 """What a fit needs from its model: the model applied to one set of trials."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -171,6 +171,10 @@ class Structure(ABC):
 
     def fixed_in_words(self) -> list[str]:
         return [f"{name} = {value:g} {self.units[name]}" for name, value in self.fixed.items()]
+
+    def quadratures(self, draws: Draws) -> Iterable[Any]:
+        """Likelihoods that are cheaper than the exact one, and ever closer to it at these draws."""
+        return ()
 
     def remedy(self, misfit: str) -> str:
         """The next model to try for one of rtstan/families/misfits.py, if there is one."""

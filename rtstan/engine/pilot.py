@@ -152,7 +152,7 @@ def refit_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, beta: Floats, 
     )
     covariance = away.mT @ away
     # With the coefficients that all subjects share first, other axes are deviations given those.
-    is_own = hierarchy.from_subject.any(axis=1)
+    is_own = np.count_nonzero(hierarchy.from_subject, axis=1) > 0
     order = np.argsort(is_own, kind="stable")
     covariance = (covariance + 1e-9 * identity * (covariance + 1e-12))[:, order][:, :, order]
     factor = np.linalg.cholesky(covariance)[:, np.argsort(order)]

@@ -9,6 +9,7 @@ import numpy as np
 from rtstan.arrays import Floats, Ints
 from rtstan.design.distinct import distinct
 
+TOLERANCE = 0.05  # for the sd, over draws, of the error in the total log likelihood
 POINTS = 4
 NEAR = 0.06  # seconds on either side of the onset, where bins are even in RT and not in its log
 

@@ -115,8 +115,8 @@ def bayes_factor(
 
 
 def _estimate(fit: Any, workers: Workers, rng: np.random.Generator) -> LogEstimate:
-    structure, width = fit.structure, fit.run["quadrature"][-1]["width"]
-    corrected = Corrected.of(structure, fit.draws(SOME_DRAWS), width > 0)
+    structure = fit.structure
+    corrected = Corrected.of(structure, fit.draws(SOME_DRAWS))
     posterior = WhitenedPosterior(
         structure, corrected.likelihood, fit.unconstrained, fit.whitening, workers
     )

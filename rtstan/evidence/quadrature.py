@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logsumexp
 
+from rtstan.engine.quadrature import TOLERANCE
 from rtstan.evidence.bridge import LogEstimate
-from rtstan.models.shared.driver import AIMS, CHOOSING_DRAWS, TOLERANCE, choose_quadrature
 from rtstan.structure import Draws
 
 
@@ -25,14 +25,10 @@ class Corrected:
     error: float = 0
 
     @classmethod
-    def of(cls, structure: Any, draws: Draws, has_bins: bool) -> Self:
+    def of(cls, structure: Any, draws: Draws) -> Self:
         """The cheapest that proves accurate at these draws. Some of them choose it."""
-        plain = structure.likelihood(structure.trials)
-        exact, truth = plain.refined(draws), None
-        few = {name: x[:: max(len(x) // CHOOSING_DRAWS, 1)] for name, x in draws.items()}
-        binned = structure.binned_likelihood if has_bins else None
-        for aim in AIMS:
-            cheaper = choose_quadrature(plain, binned, few, aim).likelihood
+        exact, truth = structure.likelihood(structure.trials).refined(draws), None
+        for cheaper in structure.quadratures(draws):
             if len(cheaper) < len(exact):
                 truth = exact.evaluate(draws)["log_likelihood"] if truth is None else truth
                 rough = cheaper.evaluate(draws)["log_likelihood"]

@@ -102,7 +102,7 @@ def test_a_wrong_quadrature_is_corrected_or_not_used(wald, monkeypatch, extra, i
     weight = binned.data["weight"].copy()
     weight[np.argmax(weight)] += extra
     monkeypatch.setitem(binned.data, "weight", weight)
-    corrected = Corrected.of(wald.structure, wald.draws(200), True)
+    corrected = Corrected.of(wald.structure, wald.draws(200))
     assert (abs(corrected.log) > 0.1) == is_used
     found = dataclasses.replace(wald).marginal_likelihood()
     assert found.log == pytest.approx(expected, abs=0.01)

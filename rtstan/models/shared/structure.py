@@ -2,7 +2,7 @@
 
 import textwrap
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ from rtstan.errors import InputError
 from rtstan.families.base import TIME, Parameter
 from rtstan.families.time_power import power_in_words
 from rtstan.models.shared.cells import CellTable, cell_table
+from rtstan.models.shared.choosing import AIMS, CHOOSING_DRAWS, choose_quadrature
 from rtstan.models.shared.constants import log_determinant
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.fixed import in_seconds
@@ -347,6 +348,12 @@ class HierarchicalStructure(Structure):
         means = {name: draws[name].mean(axis=0, keepdims=True) for name in ("theta", "w")}
         bins = self.bins(self.cell_values(self.table, means)[0], widths[self.trials.subject])
         return self.likelihood(self.trials, bins)
+
+    def quadratures(self, draws: Draws) -> Iterator[Likelihood]:
+        few = {name: x[:: max(len(x) // CHOOSING_DRAWS, 1)] for name, x in draws.items()}
+        exact = self.likelihood(self.trials)
+        for aim in AIMS:
+            yield choose_quadrature(exact, self.binned_likelihood, few, aim).likelihood
 
     def _draw_data(self, draws: Draws) -> Data:
         return {"theta_draws": self.to_theta(draws), "w_draws": draws["w"]}

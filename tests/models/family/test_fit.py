@@ -8,7 +8,7 @@ from scipy import stats
 import rtstan
 from rtstan import InputError, Race
 from rtstan.engine import sampling
-from rtstan.models.shared import driver
+from rtstan.models.shared import choosing, driver
 
 COLUMNS = {"subject": "subject", "response": "response", "correct_response": "stimulus"}
 QUICK = {"seed": 1, "chains": 2, "draws": 400}
@@ -51,7 +51,7 @@ def test_quadrature_agrees_with_the_raw_trials(small_fit):
 
 
 def test_rows_that_fail_at_the_posterior_are_replaced(small_trials, monkeypatch):
-    monkeypatch.setattr(driver, "WIDTHS", (30,))
+    monkeypatch.setattr(choosing, "WIDTHS", (30,))
     monkeypatch.setattr(driver, "AIMS", (1e9,))
     coarse, exact = Race(threshold="emphasis").fit(small_trials, **QUICK).run["quadrature"]
     assert coarse["error_sd"] > 0.05
