@@ -169,7 +169,7 @@ class ExactStructure(HierarchicalStructure):
     def pilot_prior(self, start: Floats) -> GaussianPrior:
         return self.hierarchy.pilot_prior(start)
 
-    def bins(self, values: Floats, width: Floats) -> Bins:
+    def bins(self, values: Floats, width: Floats | float) -> Bins:
         """Bins that are even in RT over each trial's leading edge and peak, and widen beyond."""
         decision, sensorimotor, shape, sd = values[_cells(self.table)]
         k = 1.5 * decision / shape
@@ -185,7 +185,9 @@ class ExactStructure(HierarchicalStructure):
         return lambda trial, _: list(cells[:, trial])
 
     def cell_data(self, table: CellTable, rows: Rows, bins: Bins | None) -> Data:
-        tails = tails_of(rows, max(bins.width.min() if bins else 0, EXACT_STEP), self._tail_scale)
+        tails = tails_of(
+            rows, max(float(np.min(bins.width)) if bins else 0, EXACT_STEP), self._tail_scale
+        )
         trial = np.r_[rows.rt_trial, rows.edge_trial[tails.edge]]
         return {
             "family": FAMILIES.index(self.family) + 1,

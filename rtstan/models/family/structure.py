@@ -57,8 +57,9 @@ class FamilyStructure(HierarchicalStructure):
             formulas[NONDECISION_RANGE.name] != 0, formulas.get(family.own_range or "", 0) != 0
         )
         self._can_stall = formulas.get(family.stalls_with or "", 0) != 0
-        # No table has a row for a variability that nobody asked for.
-        self._absent = [p.name for p in family.parameters if p.default == formulas[p.name] == 0]
+        # A race has no row in any table for a variability that nobody asked for.
+        unasked = [p.name for p in family.parameters if p.default == formulas[p.name] == 0]
+        self._absent = [] if family.has_boundaries else unasked
         formulas = {name: x for name, x in formulas.items() if name not in self._absent}
         table = [parameter for parameter in family.parameters if parameter.name in formulas]
         self._decision = [parameter.name for parameter in family.decision_parameters]
@@ -117,7 +118,7 @@ class FamilyStructure(HierarchicalStructure):
         times = {NONDECISION.name: nondecision, NONDECISION_RANGE.name: spread}
         return self.family.start(mean, sd) | times
 
-    def bins(self, values: Floats, width: Floats) -> Bins:
+    def bins(self, values: Floats, width: Floats | float) -> Bins:
         # Bins are even as far from the onset as it may move. A fixed one cannot, so they need not.
         unit = self.trials.time_scale * (1 if self._fixed_nondecision is None else 0.5)
         spread = values[_range(self.table)] if self.ranges.nondecision else None

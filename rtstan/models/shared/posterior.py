@@ -67,7 +67,7 @@ def starting_theta(structure: HierarchicalStructure) -> Floats:
 def _rough_likelihood(structure: HierarchicalStructure, theta: Floats, w: Floats) -> Likelihood:
     """With bins placed for these rough values."""
     values = structure.table.values(structure.hierarchy.to_link_scale(theta)[None], w[None])[0]
-    bins = structure.bins(values, np.full(len(structure.trials), ROUGH_WIDTH))
+    bins = structure.bins(values, ROUGH_WIDTH)
     return structure.likelihood(structure.trials, bins).rough()
 
 

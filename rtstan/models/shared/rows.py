@@ -27,7 +27,7 @@ class Bins:
     """For quadrature over trials: the arguments of `compress`, in each trial's `unit` of time."""
 
     onset: Floats
-    width: Floats
+    width: Floats | float
     unit: Floats | float = 1.0
     spread: Floats | None = None
 
@@ -230,7 +230,8 @@ def _compressed(
     unit = np.broadcast_to(bins.unit, bins.onset.shape)[trial]
     spread = None if bins.spread is None else bins.spread[trial] / unit
     onset = bins.onset[trial] / unit
-    node, time, weight = compress(rt / unit, cell, onset, bins.width[trial], spread)
+    width = np.broadcast_to(bins.width, bins.onset.shape)[trial]
+    node, time, weight = compress(rt / unit, cell, onset, width, spread)
     # Rounding must not take a subject's slowest RT past the end of their uniform lapses.
     slowest = np.zeros(cell.max(initial=0) + 1)
     np.maximum.at(slowest, cell, rt)

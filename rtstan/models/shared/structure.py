@@ -124,7 +124,7 @@ class HierarchicalStructure(Structure):
         """Rough values of each parameter for each subject, with times in seconds."""
 
     @abstractmethod
-    def bins(self, values: Floats, width: Floats) -> Bins:
+    def bins(self, values: Floats, width: Floats | float) -> Bins:
         """The fitted trials' bins of these widths, given rough values of the cells of `table`."""
 
     @abstractmethod

@@ -262,5 +262,5 @@ def test_per_trial_vectors_are_struct_of_arrays():
     likelihood = re.findall(
         r"^(.*): (SoA|AoS)$", report[report.index("matrix[J, C] coefficients:") :], re.M
     )
-    assert len(likelihood) > 30
+    assert "vector[zero] value" in dict(likelihood)
     assert [name for name, storage in likelihood if storage == "AoS"] == []

@@ -30,7 +30,7 @@ def test_seconds_give_the_program_the_same_numbers(table, read, model):
     in_ms, in_s = (model.bind(t).likelihood(t).data for t in both)
     assert [t.unit for t in both] == ["ms", "s"]
     np.testing.assert_equal(in_ms, in_s)
-    np.testing.assert_allclose(np.sort(in_s["rt"]), np.sort(table["rt"]) / 1000)
+    np.testing.assert_allclose(np.sort(in_s["row_time"][: in_s["N"]]), np.sort(table["rt"]) / 1000)
 
 
 def test_simulated_subjects_start_at_different_places():
