@@ -89,7 +89,7 @@ class FamilyModel(StagedModel):
             )
             raise InputError(
                 f"{type(self).__name__} needs {needed} responses, and these data have {found}. "
-                f"Use {' or '.join(able)}, or {other}."
+                f"Use {', '.join(able[:-1])} or {able[-1]}, or {other}."
             )
         if isinstance(self.contaminants, TwoStage):
             mixture = self.contaminants.mixture(**learned, time_scale=trials.time_scale)

@@ -84,9 +84,11 @@ def test_accuracy_alone_has_no_bias(small_trials):
 
 
 def test_refusals_name_the_way_on(small_trials, bare_trials):
-    with pytest.raises(InputError, match=r"have 3. Use Race or LogNormalRace, or .* correct= "):
+    with pytest.raises(
+        InputError, match=r"have 3. Use Race, LogNormalRace or LBA, or .* correct= "
+    ):
         Diffusion().fit(bare_trials([0.4, 0.5], [0, 2], n=3))
-    with pytest.raises(InputError, match=r"have 1. Use Race or LogNormalRace, or .* nogo="):
+    with pytest.raises(InputError, match=r"have 1. Use Race, LogNormalRace or LBA, or .* nogo="):
         Diffusion().fit(reread(small_trials))
     with pytest.raises(InputError, match=r"upper='rigth' is not one of the responses.*'right'"):
         Diffusion(upper="rigth").fit(small_trials)

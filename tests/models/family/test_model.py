@@ -88,7 +88,7 @@ def test_a_table_s_limits_are_kept(bounded, bare_trials):
         ({"rate": 1, "threshold": 1, "nondecision": 0.2}, "Every parameter is fixed"),
         ({"sdlog": "1"}, r"Race has no parameter 'sdlog'.* use LogNormalRace \(--model lognormal"),
         ({"treshold": "1"}, "Did you mean 'threshold'"),
-        ({"start_range": 0}, "Race has no parameter 'start_range'"),
+        ({"drift_sd": 0}, "Race has no parameter 'drift_sd'"),
         (
             {"threshold": 1, "priors": {"threshold: Intercept": "normal(0, 1)"}},
             "so it has no prior",

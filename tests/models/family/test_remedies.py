@@ -37,13 +37,14 @@ def test_the_option_can_be_pasted(small_trials, tmp_path, monkeypatch):
     options = shlex.split(remedy[remedy.index("(--") + 1 : -1])
     small_trials.table.to_csv(tmp_path / "trials.csv")
     columns = "--subject subject --response response --correct-response stimulus"
+    out = ["--out", str(tmp_path / "out")]
 
     def stop(model, *_, **__):
         raise LookupError(model)
 
     monkeypatch.setattr(Race, "fit_with", stop)
     with pytest.raises(LookupError) as stopped:
-        main(["fit", str(tmp_path / "trials.csv"), *columns.split(), *options])
+        main(["fit", str(tmp_path / "trials.csv"), *columns.split(), *options, *out])
     assert stopped.value.args[0] == Race(rate_sd="match + (1 | subject)")
 
 
