@@ -129,7 +129,7 @@ def test_the_two_stage_lapses_stand_in_prior_moves(small_trials):
 def test_starting_values_stretch_with_clean_rts(model, k, small_trials):
     usual, moved = model.bind(small_trials).start(), model.bind(at(small_trials, 2.0**k)).start()
     for name, values in usual.items():
-        power = {"rate": -0.5, "threshold": 0.5}.get(name, 1)
+        power = {"rate": -0.5, "rate_sd": -0.5, "threshold": 0.5, "start_range": 0.5}.get(name, 1)
         assert moved[name] == pytest.approx(values * 2.0 ** (k * power), rel=0.15)
 
 

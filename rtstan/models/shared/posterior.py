@@ -1,5 +1,6 @@
 """Sampling a hierarchical model: starting values, the pilot, and the whitened posterior."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,7 @@ def estimate(
     if structure.explores:
         short = Options(chains=2, progress=options.progress)
         draws = explore(_whitened(structure, rough, pilots), short, workers, rng)
-        pilots = _refitted(structure, rough, pilots, draws)
+        pilots = _improved(structure, rough, pilots, draws)
 
     exact, target = structure.likelihood(structure.trials), _whitened(structure, rough, pilots)
     return sample_checked(exact, structure.binned_likelihood, target, options, workers, rng)
@@ -86,6 +87,19 @@ def _pilot(
     return Pilots(subjects, items)
 
 
+def _improved(
+    structure: HierarchicalStructure, likelihood: Likelihood, pilots: Pilots, draws: Variables
+) -> Pilots:
+    """The refitted pilots; or the same ones, if chains that hardly moved give no covariance."""
+    with suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
+        refitted = _refitted(structure, likelihood, pilots, draws)
+        _, spread = _approximate_parameters(structure, refitted.subjects, refitted.items)
+        np.linalg.cholesky(refitted.subjects.beta_covariance)
+        if all(np.isfinite(each).all() for each in spread.values()):
+            return refitted
+    return pilots
+
+
 def _refitted(
     structure: HierarchicalStructure, likelihood: Likelihood, pilots: Pilots, draws: Variables
 ) -> Pilots:
@@ -106,7 +120,7 @@ def _refitted(
 
 def _whitened(structure: HierarchicalStructure, likelihood: Likelihood, pilots: Pilots) -> Target:
     def refit(draws: Variables) -> Target:
-        return _whitened(structure, likelihood, _refitted(structure, likelihood, pilots, draws))
+        return _whitened(structure, likelihood, _improved(structure, likelihood, pilots, draws))
 
     of_items = item_data(pilots.items, structure) if pilots.items else {}
     of_ridge = pilots.ridge.stan_data() if pilots.ridge else {}
