@@ -18,7 +18,6 @@ from rtstan.engine.program import Data, Variables, encode
 from rtstan.engine.workers import Workers
 
 ACCEPTANCE = [0.8, 0.95, 0.998]  # the usual target, and those that divergences call for
-LAST_ACCEPTANCE, FEW_DIVERGENCES = 0.9995, 2  # one more, if those leave no more than so few
 FARTHEST_Z = 3  # a whitened effect with a larger root mean square calls for a refit
 MANY_DIVERGENCES = 0.012  # and so does this share of divergences in warm-up
 LONG_STEP = 0.23
@@ -97,7 +96,7 @@ def sample(
     draws, action = options.draws, "start"
     level = int(any(chain.statistics["diverging"].any() for chain in first))  # of ACCEPTANCE
     while True:
-        acceptance = max(target.acceptance, [*ACCEPTANCE, LAST_ACCEPTANCE][level])
+        acceptance = max(target.acceptance, ACCEPTANCE[level])
         if action == "extend":
             more = min(draws // 2, MOST_DRAWS * options.draws - draws)
             tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
@@ -118,11 +117,11 @@ def sample(
                 depth=_depth(first) if acceptance == ACCEPTANCE[0] else DEEPEST,
                 progress=bool(options.progress),
             )
-            if level >= len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
+            if level == len(ACCEPTANCE) - 1:  # a short warm-up ends near where its step starts
                 tasks = [dataclasses.replace(t, step_size=t.step_size / 8) for t in tasks]
             chains = workers.run(tasks)
         result = _judged(target, chains, attempts, action, acceptance)
-        if _is_worth_a_restart(result.verdict.divergences, level):
+        if result.verdict.divergences and level < len(ACCEPTANCE) - 1:
             action, level = "restart", level + 1
         elif not result.verdict.mixed and draws < MOST_DRAWS * options.draws:
             action = "extend"
@@ -130,11 +129,6 @@ def sample(
             return result
         say = options.log if action == "restart" else options.tell
         say(f"{'; '.join(result.verdict.problems())}: the chains {action}")
-
-
-def _is_worth_a_restart(divergences: int, level: int) -> bool:
-    last = len(ACCEPTANCE) - 1
-    return divergences > 0 and (level < last or (level == last and divergences <= FEW_DIVERGENCES))
 
 
 def _warmed_up(

@@ -315,7 +315,6 @@ def test_calibration_runs_under_a_deadline_that_no_trial_reached(name, small_tri
     monkeypatch.setattr(cyclic_hierarchy, "draw_population", plausible_cyclic_population)
     monkeypatch.setattr(sampling, "MOST_DRAWS", 1)  # whether the fits converge is not in question
     monkeypatch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1] * 2)
-    monkeypatch.setattr(sampling, "FEW_DIVERGENCES", 0)
     model, make_trials = MODELS[name]
     with ThreadPoolExecutor(2) as threads:  # other processes would not see those limits
         options = TINY | {"draws": 200, "executor": threads}
