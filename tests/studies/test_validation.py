@@ -31,7 +31,6 @@ def few_attempts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sampling, "MOST_DRAWS", 1)
         patch.setattr(sampling, "ACCEPTANCE", sampling.ACCEPTANCE[:1] * 2)
-        patch.setattr(sampling, "FEW_DIVERGENCES", 0)
         yield
 
 
