@@ -32,6 +32,9 @@ class Conjugate:
     def bind(self, *_: Any) -> Self:
         return self
 
+    def remedy(self, misfit: str) -> str:
+        return ""
+
     def simulate(self, draws: Draws, trials: Trials, rng: np.random.Generator) -> Outcomes:
         cell = cells(trials)
         mean, sd, accuracy, omissions = (values[:, cell] for values in draws.values())

@@ -99,7 +99,9 @@ def sample(
         acceptance = max(target.acceptance, ACCEPTANCE[level])
         if action == "extend":
             more = min(draws // 2, MOST_DRAWS * options.draws - draws)
-            tasks = _continued(tasks, chains, seed=next(seeds), warmup=0, draws=more)
+            tasks = _continued(
+                tasks, chains, seed=next(seeds), warmup=0, draws=more, gradients=False
+            )
             if len(attempts) > 1:  # slow mixing, and not just an unlucky R-hat
                 tasks = [dataclasses.replace(task, depth=DEEPEST) for task in tasks]
             chains = [a.then(b) for a, b in zip(chains, workers.run(tasks), strict=True)]
@@ -109,8 +111,9 @@ def sample(
                 tasks,
                 chains,
                 seed=next(seeds),
-                variance=_metric(target, chains, first),
-                gradients=False,
+                variance=_metric(target, chains, chains if chains[0].gradients else first),
+                # If these chains diverge too, their gradients will show where the walls are.
+                gradients=level == 1,
                 acceptance=acceptance,
                 warmup=options.warmup // (3 if action == "start" else 2),
                 draws=draws,
