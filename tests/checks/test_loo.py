@@ -32,6 +32,9 @@ class KnownSd:
     def with_columns(self):
         return self
 
+    def checks(self):
+        return pd.DataFrame({"failed": []})
+
     def draws(self):
         return {"mu": self.posterior["mu"].to_numpy().ravel()}
 

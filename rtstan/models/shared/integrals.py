@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from rtstan.arrays import Bools, Floats, Ints
-from rtstan.models.shared.likelihood import Likelihood, error_sd
+from rtstan.models.shared.likelihood import REFINING_DRAWS, Likelihood, error_sd
 from rtstan.structure import Draws
 
 # At each level, the order of a row's first integral, and of its second if it has two.
@@ -29,7 +29,6 @@ EXACT_WITH_RANGE, EXACT = 2e-5, 5e-7
 # Just past the onset, the log density plunges faster than any rule can follow. So from this level
 # on, an RT whose log likelihood is below this need only be right to a hundredth of that.
 REMOTE_LEVEL, REMOTE = 7, -200
-CHECKED_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class IntegratedLikelihood(Likelihood):
     def rough(self) -> Likelihood:
         return self._with(self._unchecked(ROUGH_ORDERS))
 
-    def refined(self, draws: Draws) -> "IntegratedLikelihood":
-        """Each row at the first level that agrees with the next two, at some of these draws."""
-        some = _some(draws, CHECKED_DRAWS)
+    def refined(self, draws: Draws, n: int = REFINING_DRAWS) -> "IntegratedLikelihood":
+        """Each row at the first level that agrees with the next two, at `n` of these draws."""
+        some = _some(draws, n)
         exact = EXACT_WITH_RANGE if self._ranges.nondecision else EXACT
         levels = np.full(len(self.rows.weight), len(ORDERS) - 1)
         is_open, found = np.ones(len(levels), dtype=bool), []

@@ -13,6 +13,10 @@ from rtstan.engine.program import Data, Program, Variables, open_program
 from rtstan.models.shared.rows import Rows
 from rtstan.structure import Draws
 
+# At how many draws integrals are made exact: for a total, and for each trial's own likelihood,
+# where LOO leans on the draws that are furthest out.
+REFINING_DRAWS, POINTWISE_REFINING_DRAWS = 8, 32
+
 
 class Likelihood:
     """`data` is what the program needs beside the rows, and `draw_data` lays out draws for it."""
@@ -32,8 +36,8 @@ class Likelihood:
         """The same, with any integrals within its rows good enough for a pilot."""
         return self
 
-    def refined(self, draws: Draws) -> "Likelihood":
-        """The same, with any integrals within its rows exact at these draws."""
+    def refined(self, draws: Draws, n: int = REFINING_DRAWS) -> "Likelihood":
+        """The same, with any integrals within its rows exact at `n` of these draws."""
         return self
 
     def economical(self, draws: Draws, tolerance: float) -> "Likelihood":

@@ -27,7 +27,7 @@ from rtstan.models.shared.constants import log_determinant
 from rtstan.models.shared.contaminants import Contaminants
 from rtstan.models.shared.fixed import in_seconds
 from rtstan.models.shared.hierarchy import Hierarchy
-from rtstan.models.shared.likelihood import Likelihood
+from rtstan.models.shared.likelihood import POINTWISE_REFINING_DRAWS, Likelihood
 from rtstan.models.shared.mixture import GUESS_TIME_POWER, LAPSE_TIME_POWER, Mixture
 from rtstan.models.shared.rows import Bins, CellOf, Rows, lay_out
 from rtstan.models.shared.simulator import Process, Rules, simulate, with_new_subjects
@@ -331,7 +331,7 @@ class HierarchicalStructure(Structure):
         return simulate(process, self.contaminants, draws, trials, table.subject, rng, self.rules)
 
     def log_likelihood(self, draws: Draws, trials: Trials) -> Floats:
-        return self.likelihood(trials).refined(draws).pointwise(draws)
+        return self.likelihood(trials).refined(draws, POINTWISE_REFINING_DRAWS).pointwise(draws)
 
     def likelihood(self, trials: Trials, bins: Bins | None = None) -> Likelihood:
         """Exact by default; given `bins`, by quadrature over trials."""
