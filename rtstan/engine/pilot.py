@@ -125,9 +125,14 @@ def run_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, start: Floats) -
     longest_step, free = _longest_steps(hierarchy, precision)
     theta = start
     covariance = np.tile(np.diag((0.003 * longest_step) ** 2), (len(start), 1, 1))
-    for _ in range(MOST_PASSES):
+    for done in range(MOST_PASSES):
         local = approximate(likelihood, theta, covariance, ridge=RIDGE * free)
-        pilot = _fit_population(local, hierarchy, precision)
+        with np.errstate(invalid="ignore"):
+            found = _fit_population(local, hierarchy, precision)
+        # A subject who is climbing a spike in their likelihood can leave no digits for the others.
+        if done and not np.isfinite(found.theta_covariance).all():
+            break
+        pilot = found
         precision, covariance = pilot.precision, pilot.theta_covariance
         step = pilot.theta - theta
         distance = np.einsum("jc,jc->j", step, np.linalg.solve(covariance, step[..., None])[..., 0])

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
