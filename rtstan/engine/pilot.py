@@ -86,9 +86,14 @@ class Pilot:
     def theta(self) -> Floats:
         return self.hierarchy.from_population @ self.beta + self.u @ self.hierarchy.from_subject.T
 
-    def draw_theta(self, n: int, rng: np.random.Generator) -> Floats:
-        noise = rng.standard_normal((n, *self.theta.shape, 1))
-        return self.theta + (np.linalg.cholesky(self.theta_covariance) @ noise)[..., 0]
+    @property
+    def is_sound(self) -> bool:
+        """Whether its covariances are still positive definite, despite rounding."""
+        covariances = self.theta_covariance, self.beta_covariance
+        try:
+            return all(np.isfinite(np.linalg.cholesky(each)).all() for each in covariances)
+        except np.linalg.LinAlgError:
+            return False
 
     def stan_data(self) -> dict[str, Any]:
         """What the programs' whitening takes. Subjects vary fastest in `shift` and `coupling`."""
@@ -130,7 +135,7 @@ def run_pilot(likelihood: Likelihood, hierarchy: GaussianPrior, start: Floats) -
         with np.errstate(invalid="ignore"):
             found = _fit_population(local, hierarchy, precision)
         # A subject who is climbing a spike in their likelihood can leave no digits for the others.
-        if done and not np.isfinite(found.theta_covariance).all():
+        if done and not found.is_sound:
             break
         pilot = found
         precision, covariance = pilot.precision, pilot.theta_covariance
